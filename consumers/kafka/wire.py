@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...models.compiled import kernel
+from ...online.ragged import copy_bytes
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -86,6 +87,7 @@ def split_records(
 
 
 def _gather(data: Bytes, starts: Integers, sizes: Integers) -> pa.Array:
+    """A negative size is a null. Quicker than `ragged.gather`, which scales every index to bytes."""
     bounds = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(np.maximum(sizes, 0), out=bounds[1:])
     out = np.empty(bounds[-1], np.uint8)
@@ -137,17 +139,9 @@ def _locate(data: Bytes, batches: Integers, first_offset: int, fields: Integers)
 
 
 @kernel
-def _copy(source: Bytes, start: int, size: int, target: Bytes, at: int) -> int:
-    # Unsigned indices spare the check for negative ones, and the loop becomes a block copy.
-    for i in range(size):
-        target[np.uint64(at + i)] = source[np.uint64(start + i)]
-    return at + size
-
-
-@kernel
 def _copy_values(data: Bytes, starts: Integers, bounds: Integers, out: Bytes) -> None:
     for row in range(len(starts)):
-        _copy(data, starts[row], bounds[row + 1] - bounds[row], out, bounds[row])
+        copy_bytes(data, starts[row], out, bounds[row], bounds[row + 1] - bounds[row])
 
 
 def join_records(
@@ -210,9 +204,10 @@ def _encode(
         at = _write_varint(3 + measured - at + max(key_size, 0) + max(value_size, 0), out, at)
         out[at] = out[at + 1] = 0  # No attributes, and the batch's own time.
         at = _write_varint(key_size, out, _write_varint(index, out, at + 2))
-        at = _copy(key_data, key_bounds[row], max(key_size, 0), out, at)
-        at = _write_varint(value_size, out, at)
-        at = _copy(value_data, value_bounds[row], max(value_size, 0), out, at)
+        copy_bytes(key_data, key_bounds[row], out, at, key_size)
+        at = _write_varint(value_size, out, at + max(key_size, 0))
+        copy_bytes(value_data, value_bounds[row], out, at, value_size)
+        at += max(value_size, 0)
         out[at] = 0  # No headers.
         at += 1
     return at

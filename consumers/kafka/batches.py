@@ -1,8 +1,9 @@
 """What a fetch brings from one partition, as columns of its committed records."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +46,10 @@ class Batch:
     @property
     def at_end(self) -> bool:
         return self.next_offset >= self.end_offset
+
+    def pairs(self) -> Iterator[tuple[Any, Any]]:
+        """Each record's key and value, as bytes or None."""
+        return zip(self.keys.to_pylist(), self.values.to_pylist(), strict=True)
 
 
 def read_batch(

@@ -52,8 +52,7 @@ def reject_records(topics: Topics, rejects: Sequence[Reject], recorded_ms: int) 
 
 def read_erasures(batch: Batch) -> list[tuple[int, int]]:
     """Entries of the ledger: a user's key, and the time before which their rows are erased."""
-    pairs = zip(batch.keys.to_pylist(), batch.values.to_pylist(), strict=True)
-    return [(int.from_bytes(key), int(value)) for key, value in pairs if key and value]
+    return [(int.from_bytes(key), int(value)) for key, value in batch.pairs() if key and value]
 
 
 def _by_user(topic: str, table: pa.Table) -> list[Records]:

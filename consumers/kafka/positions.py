@@ -30,7 +30,7 @@ def resume_positions(
     copies: dict[bytes, bytes] = {}
     if any(partition not in committed for partition in partitions):
         for batch in read_all(settings, Topics(settings).positions):
-            copies.update(zip(batch.keys.to_pylist(), batch.values.to_pylist(), strict=True))
+            copies.update(batch.pairs())
     starts, ends = start_offsets(admin, partitions), end_offsets(admin, partitions)
     positions = {}
     for partition in partitions:

@@ -96,9 +96,7 @@ class Replica:
     # Following
 
     def read(self, batch: Batch) -> None:
-        for row, (key, value) in enumerate(
-            zip(batch.keys.to_pylist(), batch.values.to_pylist(), strict=True)
-        ):
+        for row, (key, value) in enumerate(batch.pairs()):
             if key == _MARKER:
                 self._reach_marker(value, int(batch.offsets[row]) + 1, int(batch.timestamps_ms[row]))
             elif not key.startswith(_DELTA):

@@ -4,17 +4,17 @@ import itertools
 from collections import Counter
 from contextlib import contextmanager, nullcontext, suppress
 
-from playstyle.consumers.kafka.settings import KafkaSettings
 from playstyle.service import ingestion
 from playstyle.service.exports import Exporter
+from playstyle.service.metrics import OUTCOMES
 from playstyle.service.settings import load
 from playstyle.storage.database import Database
 from support import kafka
 from support.service import Service, wait_for
+from support.service_games import NO_REFITS
 from support.telemetry import lines
 
 INLETS = ["files", "http", "kafka"]
-OUTCOMES = ("accepted", "duplicate", "filtered", "rejected")
 
 
 class Files:
@@ -22,7 +22,7 @@ class Files:
 
     def __init__(self, folder, env):
         self.folder = folder
-        self.env = {"PLAYSTYLE_REFIT_AUTOMATIC": "false"} | env
+        self.env = NO_REFITS | env
         self.settings = load(None, self.env, {"data": str(folder / "data")})
         self._numbers = itertools.count()
 
@@ -76,15 +76,7 @@ class Kafka(Http):
     """Each upload is a record with no key, and they go to the topic's partitions in turn."""
 
     def __init__(self, folder, env, broker, partitions):
-        prefix = folder.name.replace("_", "-")
-        self.kafka = KafkaSettings(
-            brokers=broker.address,
-            topic=f"{prefix}.events",
-            prefix=prefix,
-            shards=2,
-            commit_seconds=0.05,
-            session_timeout_seconds=3,
-        )
+        self.kafka = kafka.quick_settings(broker, folder.name.replace("_", "-"))
         kafka.create_topic(self.kafka, partitions=partitions)
         super().__init__(folder, env | kafka.environment(self.kafka))
 

@@ -12,6 +12,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from playstyle.consumers.kafka import clients
 from playstyle.consumers.kafka.reader import read_all
+from playstyle.consumers.kafka.settings import KafkaSettings
 
 _script = runpy.run_path(str(Path(__file__).parents[2] / "deploy" / "kafka" / "broker.py"))
 Broker, free_port = _script["Broker"], _script["free_port"]
@@ -22,6 +23,18 @@ def start_broker(folder, listeners=None, properties=None):
     broker = Broker(folder, free_port(), listeners, quick | (properties or {}))
     broker.start()
     return broker
+
+
+def quick_settings(broker, prefix):
+    """Topics of their own, in two shards, with short waits."""
+    return KafkaSettings(
+        brokers=broker.address,
+        topic=f"{prefix}.events",
+        prefix=prefix,
+        shards=2,
+        commit_seconds=0.05,
+        session_timeout_seconds=3,
+    )
 
 
 @contextlib.contextmanager
@@ -76,8 +89,7 @@ def produce(settings, events):
 
 def records(settings, topic):
     """Every committed (key, value) of a topic."""
-    batches = read_all(settings, topic)
-    return [pair for b in batches for pair in zip(b.keys.to_pylist(), b.values.to_pylist(), strict=True)]
+    return [pair for batch in read_all(settings, topic) for pair in batch.pairs()]
 
 
 def outputs(settings, name):

@@ -37,12 +37,8 @@ class Submitter:
     """Writes many requests at a time. It uses no transaction, since one left open would stall the workers."""
 
     def __init__(self, settings: KafkaSettings, shards: int, observer: Observer) -> None:
-        self._settings, self._topics, self._shards, self._observer = (
-            settings,
-            Topics(settings),
-            shards,
-            observer,
-        )
+        self._settings, self._topics, self._shards = settings, Topics(settings), shards
+        self._observer = observer
         self._writer: Writer | None = None
         self._wakeup = threading.Condition()
         self._queue: list[_Request] = []

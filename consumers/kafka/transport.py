@@ -57,12 +57,8 @@ class KafkaTransport:
         `observer` hears of this process's commits, and `watcher` of the steps followed from other workers.
         """
         self._lock = claim_folder(database, "kafka")
-        self._settings, self._database, self._role, self._observer = (
-            settings,
-            database,
-            role,
-            _guarded(observer),
-        )
+        self._settings, self._database, self._role = settings, database, role
+        self._observer = _guarded(observer)
         self._follower = Follower(settings, sessions, UserStore(database), models, _guarded(watcher))
         name = f"{Topics(settings).group}.{uuid.uuid4().hex[:16]}"
         self._parts = Parts(settings, role, name, self._follower, models, decoder, self._observer)
@@ -143,8 +139,7 @@ class KafkaTransport:
         return Counts()
 
     def _run(self) -> None:
-        # Kafka has everything first, so a power cut may take the last local commits.
-        self._database.connection.execute("PRAGMA synchronous = NORMAL")
+        self._database.relax()  # Kafka has everything first, so a power cut may take the last local commits.
         pause = 0.0
         while not self._stopping.wait(pause):
             try:

@@ -10,7 +10,7 @@ import numpy as np
 from .choices import Choices, Purchase
 from .fitting import fit, fit_population
 from .logit import Logit
-from .model import ChoiceModel
+from .model import ChoiceModel, Request
 from .offers import DECLINE
 from .scoring import check_method, held_out_log_likelihood
 from .settings import ChoiceSettings, Ownership
@@ -93,21 +93,25 @@ class _Estimator:
 
         A row's `user_id` brings in that user's history. The row may also carry their `strategies`.
         """
-        model, answers = self._fitted, []
-        rows = X if isinstance(X, Mapping | str) else list(X)
-        for row, (user, offer) in zip(rows, _read(rows, None), strict=True):
+        model, rows = self._fitted, X if isinstance(X, Mapping | str) else list(X)
+        read = _read(rows, None)
+        askers: dict[tuple[Hashable, tuple[tuple[str, float], ...]], list[int]] = {}
+        for index, (row, (user, _)) in enumerate(zip(rows, read, strict=True)):
             given = row.get("strategies") if isinstance(row, Mapping) else None
-            answer = model.predict(
-                () if offer.offered is None else offer.offered,
-                history=self.histories_.get(user, ()),
-                prices=offer.prices,
-                features=offer.features,
-                category=offer.category,
-                strategies=given or self.strategies_.get(user),
-                method=self.method,
+            askers.setdefault((user, tuple(given.items()) if given else ()), []).append(index)
+        requests = (
+            Request(
+                [replace(read[index][1], item=None) for index in indexes],
+                self.histories_.get(user, ()),
+                dict(given) or self.strategies_.get(user),
             )
+            for (user, given), indexes in askers.items()
+        )
+        order = (index for indexes in askers.values() for index in indexes)
+        answers: list[dict[str | None, float]] = [{} for _ in read]
+        for index, answer in zip(order, model.predict_many(requests, self.method), strict=True):
             declining = {} if answer.no_purchase is None else {None: answer.no_purchase}
-            answers.append({**answer.probabilities, **declining})
+            answers[index] = {**answer.probabilities, **declining}
         return answers
 
     def predict(self, X: Iterable[Row]) -> list[str | None]:

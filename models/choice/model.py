@@ -1,8 +1,8 @@
 """A fitted choice model, and the answers that it gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from .choices import MAX_HISTORY, PRICE, Choices, Purchase, PurchaseLike, column
 from .graph import check_offer, graph_probabilities
 from .logit import Logit, StrategyEffects
 from .offers import POOLED
-from .scoring import Scorer
+from .scoring import RequestScorer
 from .taste import Taste
 
 FORMAT = 1
+BATCH_PURCHASES = 20_000  # Past and asked about, of the users who are answered together.
 _RECORDS = {"catalogue": Catalogue, "mnl": Logit, "nested": Logit, "effects": StrategyEffects}
 
 
@@ -26,6 +27,14 @@ class Prediction:
     probabilities: dict[str, float]
     no_purchase: float | None
     method: str
+
+
+class Request(NamedTuple):
+    """Offers to one user, none of which becomes history for another."""
+
+    offers: Sequence[Purchase]  # Their `item` is not set.
+    history: Sequence[PurchaseLike] = ()  # Oldest first.
+    strategies: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,23 +79,36 @@ class ChoiceModel:
         >>> answer.probabilities["hat"] > answer.probabilities["cape"] > 0
         True
         """
-        check_offer(offered)
-        question = Purchase(None, offered, category, prices, features)
-        for name, column in columns_of(question).items():
-            field = "prices" if name == PRICE and prices is not None else name
-            if len(column) != len(offered):
-                raise ValueError(f"{field!r} has {len(column)} values for an offer of {len(offered)} items")
-            if not np.isfinite(np.asarray(column, np.float64)).all():
-                raise ValueError(f"{field!r} must hold finite numbers")
-        if not all(0 <= weight < np.inf for weight in (strategies or {}).values()):
-            raise ValueError("strategy weights must be finite and not negative")
-        history = list(history)[-MAX_HISTORY:]
-        choices = Choices.from_histories([[*history, question]], [strategies], self.catalogue.feature_names)
+        request = Request([Purchase(None, offered, category, prices, features)], history, strategies)
+        return next(self.predict_many([request], method))
+
+    def predict_many(self, requests: Iterable[Request], method: str = "auto") -> Iterator[Prediction]:
+        """What `predict` says of each offer of each request, in order. A history is read once for all."""
+        batch, size = [], 0
+        for request in requests:
+            _check(request)
+            batch.append(request._replace(history=list(request.history)[-MAX_HISTORY:]))
+            size += len(batch[-1].history) + len(request.offers)
+            if size >= BATCH_PURCHASES:
+                yield from self._answer(batch, method)
+                batch, size = [], 0
+        if size:
+            yield from self._answer(batch, method)
+
+    def _answer(self, requests: Sequence[Request], method: str) -> Iterator[Prediction]:
+        choices = Choices.from_histories(
+            [[*request.history, *request.offers] for request in requests],
+            [request.strategies for request in requests],
+            self.catalogue.feature_names,
+        )
         offers = self.catalogue.encode(choices)
-        scorer = Scorer(self, offers, np.array([len(history)]))
-        shares = scorer.probabilities(method)[offers.offsets[-2] :].tolist()
-        no_purchase = shares.pop() if len(shares) > len(offered) else None
-        return Prediction(dict(zip(offered, shares, strict=True)), no_purchase, method)
+        scorer = RequestScorer(self, offers, np.array([len(request.history) for request in requests]))
+        probabilities = scorer.probabilities(method)
+        asked = (_offered(offer) for request in requests for offer in request.offers)
+        for row, offered in zip(np.flatnonzero(scorer.later), asked, strict=True):
+            shares = probabilities[offers.offsets[row] : offers.offsets[row + 1]].tolist()
+            no_purchase = shares.pop() if len(shares) > len(offered) else None
+            yield Prediction(dict(zip(offered, shares, strict=True)), no_purchase, method)
 
     def popularity(
         self, category: str | None = None, strategies: Mapping[str, float] | None = None
@@ -163,6 +185,23 @@ class ChoiceModel:
             purchases=header["purchases"],
             assumed_offers=header["assumed_offers"],
         )
+
+
+def _offered(offer: Purchase) -> Sequence[str]:
+    return () if offer.offered is None else offer.offered
+
+
+def _check(request: Request) -> None:
+    for offer in request.offers:
+        check_offer(offered := _offered(offer))
+        for name, column in columns_of(offer).items():
+            field = "prices" if name == PRICE and offer.prices is not None else name
+            if len(column) != len(offered):
+                raise ValueError(f"{field!r} has {len(column)} values for an offer of {len(offered)} items")
+            if not np.isfinite(np.asarray(column, np.float64)).all():
+                raise ValueError(f"{field!r} must hold finite numbers")
+    if not all(0 <= weight < np.inf for weight in (request.strategies or {}).values()):
+        raise ValueError("strategy weights must be finite and not negative")
 
 
 def warm_up() -> None:

@@ -3,7 +3,8 @@
 A live request is one user with one later offer, so serving, fitting and evaluation share this code.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,35 +12,22 @@ import numpy as np
 
 from .blend import CONSISTENT, CONTRADICTED, NO_HISTORY, PARTS, UNIFORM_SHARE
 from .choices import MAX_HISTORY, Choices
-from .dag import Dag
-from .graph import GRAPH_METHODS, dag_probabilities
-from .offers import DECLINE, POOLED, Offers
-from .preferences import Edges, consistent_edges
-from .ragged import gather, normalize, offsets_of, softmax
-from .samplers import affordable_samples
+from .graph import GRAPH_METHODS
+from .offers import DECLINE, Offers
+from .ragged import normalize, softmax
 from .taste import Taste, taste_probabilities
+from .user_graphs import UserGraph, probabilities_from_graphs, user_graphs
 
 if TYPE_CHECKING:
     from .model import ChoiceModel
 
 METHODS = ("auto", "mnl", "nested", "strategy", "taste", "repeat", *GRAPH_METHODS, "naive")
 FLOOR = 1e-6  # What a probability of zero counts as in a log-likelihood.
-SAMPLER_EFFORT = 0.04  # Of a library call's, since a whole data set is scored this way too.
 
 
 def check_method(method: str) -> None:
     if method not in METHODS:
         raise ValueError(f"unknown method {method!r}: use one of {', '.join(METHODS)}")
-
-
-@dataclass(frozen=True, eq=False)
-class _Graph:
-    """One user's graph in one category, and the offers that it is asked about."""
-
-    user: int
-    category: int
-    edges: Edges
-    rows: np.ndarray
 
 
 class Scorer:
@@ -101,6 +89,8 @@ class Scorer:
         weights = self.model.blend[self.histories]
         mixed = UNIFORM_SHARE * self.probabilities("naive")
         for part, column in zip(PARTS, weights.T, strict=True):
+            if not column[self.later].any():
+                continue
             if part == "graph":
                 shares = self._from_graphs(part, [graph for graph in self._graphs if column[graph.rows[0]]])
             else:
@@ -124,49 +114,19 @@ class Scorer:
         return self.model.utilities(offers.items, category, features, offers.strategies, users)
 
     @cached_property
-    def _graphs(self) -> list[_Graph]:
-        offers, graphs = self.offers, []
-        better = offers.spread(offers.items[offers.picked])
-        compared = offers.spread((offers.chosen >= 0) & ~offers.assumed) & (better != offers.items)
-        compared &= (better != DECLINE) & (offers.items != DECLINE)
-        category = offers.spread(offers.category)
-        for user in np.flatnonzero((self.cut > 0) & (self.cut < np.diff(offers.user_offsets))):
-            first, end = offers.user_offsets[user : user + 2]
-            frozen = first + self.cut[user]
-            start, stop = offers.offsets[max(first, frozen - MAX_HISTORY)], offers.offsets[frozen]
-            history, asked = start + np.flatnonzero(compared[start:stop]), offers.category[frozen:end]
-            for code in set(asked.tolist()):
-                within = (category[history] == code) | (category[history] == POOLED) | (code == POOLED)
-                if len(entries := history[within]):
-                    edges = consistent_edges(better[entries], offers.items[entries])
-                    graphs.append(_Graph(int(user), code, edges, frozen + np.flatnonzero(asked == code)))
-        return graphs
+    def _graphs(self) -> list[UserGraph]:
+        return list(user_graphs(self.offers, self.cut, self.model.standing))
 
-    def _from_graphs(self, method: str, graphs: list[_Graph]) -> np.ndarray:
-        """The graph ranks items at their usual features; today's prices and declining then act as in MNL."""
-        offers, model = self.offers, self.model
-        scores = self._utilities.copy()
-        possible = np.ones(len(scores), np.bool_)
-        for graph in graphs:
-            entries, offsets = gather(offers.offsets, graph.rows)
-            is_item = offers.items[entries] != DECLINE
-            sizes = np.add.reduceat(is_item, offsets[:-1], dtype=np.int64)
-            entries, offsets = entries[is_item], offsets_of(sizes[sizes > 0])
-            if not len(entries):
-                continue
-            ends = np.concatenate([graph.edges.better, graph.edges.worse, offers.items[entries]])
-            items, nodes = np.unique(ends, return_inverse=True)
-            better, worse, offered = np.split(nodes, [len(graph.edges.better), 2 * len(graph.edges.better)])
-            weights = model.standing(items, graph.category, offers.strategies[graph.user])
-            dag = Dag.build(weights, better, worse, offered, offsets)
-            samples = (
-                affordable_samples(dag, SAMPLER_EFFORT) if method in ("conncomp", "trickle_up") else None
-            )
-            shares = dag_probabilities(dag, method, samples)
-            possible[entries] = shares > 0
-            scores[entries] += np.log(np.where(shares > 0, shares, 1.0) / softmax(weights[offered], offsets))
-        shares = softmax(np.where(possible, scores, -np.inf), offers.offsets)
-        return np.where(possible, shares, 0.0)
+    def _from_graphs(self, method: str, graphs: Iterable[UserGraph]) -> np.ndarray:
+        return probabilities_from_graphs(method, graphs, self._utilities, self.offers.offsets)
+
+
+class RequestScorer(Scorer):
+    """Gives each offer the effort that it would get alone, where `Scorer` shares it among a user's offers."""
+
+    def _from_graphs(self, method: str, graphs: Iterable[UserGraph]) -> np.ndarray:
+        alone = (replace(graph, rows=row) for graph in graphs for row in graph.rows[:, None])
+        return super()._from_graphs(method, alone)
 
 
 def log_likelihoods(probabilities: np.ndarray) -> np.ndarray:

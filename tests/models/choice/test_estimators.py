@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from playstyle.models.choice import MNL, ChoicePredictor, NestedMNL
+from playstyle.models.choice import METHODS, MNL, ChoicePredictor, NestedMNL, model
 from playstyle.models.choice.synthetic import slides_process
 from support.shops import as_events
 
@@ -56,3 +56,14 @@ def test_strategies_are_given_by_user_or_in_the_row():
         "a",
         "b",
     ]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_rows_asked_together_get_the_answers_that_they_get_alone(method, monkeypatch):
+    monkeypatch.setattr(model, "BATCH_PURCHASES", 40)
+    predictor = ChoicePredictor(method).fit(ROWS)
+    asked = [ROWS[index] for index in np.random.default_rng(0).permutation(40)]
+    asked += [["item1", "unseen"], ROWS[0] | {"strategies": {"s1": 1.0}, "category": "new"}, ["item2"]]
+    for row, together in zip(asked, predictor.predict_proba(asked), strict=True):
+        assert together == pytest.approx(predictor.predict_proba([row])[0], abs=1e-12)
+    assert predictor.predict_proba([]) == []

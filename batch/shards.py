@@ -41,6 +41,7 @@ class PurchaseShard(NamedTuple):
 def load_sessions(holdout: Holdout, part: Part) -> SessionShard:
     table = part.read(["user_id", "actions", *HOLDOUT_COLUMNS])
     sessions, held = to_sessions(table), holdout.covers(table)
+    sessions = sessions.recode(sorted(sessions.actions))  # The fit's order, so its passes seldom recode.
     train = _select(sessions, ~held) if held.any() else sessions
     keys = table["key"].to_numpy()[~held][train.user_offsets[:-1]]
     codes = train.codes.astype(np.min_scalar_type(-1 - len(train.actions)))

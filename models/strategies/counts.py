@@ -71,9 +71,9 @@ class Counts:
     @classmethod
     def of(cls, sessions: Sessions, cells: Cells, step_cap: float = np.inf) -> Self:
         """First-order counts. A user with more than `step_cap` steps is scaled down to that many."""
-        lookup = np.full(cells.width**2 + 1, -1, np.int32)
+        lookup = np.full(cells.width**2, -1, np.int32)
         lookup[cells.keys] = np.arange(len(cells))
-        return cls.tally(sessions, lookup[step_keys(sessions)], len(cells), step_cap)
+        return cls.tally(sessions, _step_cells(sessions, lookup), len(cells), step_cap)
 
     @classmethod
     def tally(cls, sessions: Sessions, step_cells: Codes, n_cells: int, step_cap: float = np.inf) -> Self:
@@ -118,12 +118,14 @@ class Counts:
 
 def step_keys(sessions: Sessions) -> Codes:
     """For each action, `previous * S + action`; -1 at a session's start and beside an unknown action."""
-    codes = sessions.codes
-    keys = np.empty_like(codes)
-    keys[1:] = codes[:-1] * np.int32(len(sessions.actions)) + codes[1:]
-    keys[1:][(codes[:-1] | codes[1:]) < 0] = -1
-    keys[sessions.session_offsets[:-1][sessions.lengths > 0]] = -1
-    return keys
+    return _step_cells(sessions, np.arange(len(sessions.actions) ** 2, dtype=np.int32))
+
+
+def _step_cells(sessions: Sessions, lookup: Codes) -> Codes:
+    """`step_keys`, with each key replaced by its entry in `lookup`."""
+    cells = np.full(len(sessions.codes), -1, np.int32)
+    _look_up_steps(sessions.codes, sessions.session_offsets, len(sessions.actions), lookup, cells)
+    return cells
 
 
 def occurring_keys(sessions: Sessions) -> Offsets:
@@ -140,6 +142,14 @@ def steps_per_user(sessions: Sessions) -> Offsets:
 def busy_user_steps(steps: Offsets | Floats) -> float:
     """The steps of the user at the 90th percentile, among those with any."""
     return float(np.quantile(steps[steps > 0], 0.9, method="lower")) if steps.any() else 1.0
+
+
+@kernel
+def _look_up_steps(codes: Codes, sessions: Offsets, width: int, lookup: Codes, out: Codes) -> None:
+    for j in range(sessions.shape[0] - 1):
+        for n in range(sessions[j] + 1, sessions[j + 1]):
+            if codes[n - 1] >= 0 and codes[n] >= 0:
+                out[n] = lookup[codes[n - 1] * width + codes[n]]
 
 
 @kernel

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from .births import gather, split
+from .local import Floats
 from .pruning import delete, merge, promising_deletes, promising_merges, ranked_merges
 from .rows import RowPrior
 from .state import Corpus, Guess, State, step
@@ -13,6 +14,7 @@ from .state import Corpus, Guess, State, step
 TOLERANCE = 2e-5  # A step that raises the bound by less than this fraction has converged.
 PATIENCE = 2  # Rounds in a row with no accepted move that end the search.
 FAILED_DELETES = 3  # In one round.
+SAME_BIRTH = 0.02  # Two births whose counts differ by less than this fraction are one and the same.
 FEW = 3  # Strategies: too few to tell how much strategies differ.
 
 
@@ -25,6 +27,7 @@ class Search:
         self.bounds = [self.state.bound]
         self.passes_left = passes - 1
         self._pace = np.inf  # What the last plain step gained.
+        self._refuted: list[tuple[RowPrior, Floats]] = []  # Births that failed against this very state.
 
     def run(self, max_strategies: int, rng: np.random.Generator) -> bool:
         """Search until no move helps, or the passes run out. Returns whether it was the former."""
@@ -56,9 +59,7 @@ class Search:
             firm = self.state.rows
             for rows in (firm, firm.weakened()) if self.state.size <= FEW else (firm,):
                 guess = self._within(max_strategies, partial(propose, self.state, rows, rng=rng))
-                # A birth's steps also carry on the ascent, which must not be taken for its merit.
-                margin = min(self._pace, TOLERANCE * abs(self.state.bound))
-                if guess and self._attempt(guess, rows, loose=True, margin=margin):
+                if guess and self._try_birth(guess, rows):
                     self.ascend(1)
                     return True
         return False
@@ -80,6 +81,18 @@ class Search:
                 failures += 1
         return moved
 
+    def _try_birth(self, guess: Guess, rows: RowPrior) -> bool:
+        """One that has just failed is not given more passes to fail again."""
+        born = guess.counts[:, self.state.size :]
+        for known_rows, known in self._refuted:
+            alike = known_rows is rows and known.shape == born.shape
+            if alike and np.abs(known - born).sum() < SAME_BIRTH * born.sum():
+                return False
+        self._refuted.append((rows, born))
+        # A birth's steps also carry on the ascent, which must not be taken for its merit.
+        margin = min(self._pace, TOLERANCE * abs(self.state.bound))
+        return self._attempt(guess, rows, loose=True, margin=margin)
+
     def _within(self, limit: int, propose: Callable[[int], Guess | None]) -> Guess | None:
         """Births for the room that is left. At the limit, one birth in exchange for the cheapest merge."""
         if self.passes_left <= 0:
@@ -99,7 +112,7 @@ class Search:
             self.passes_left -= 1
             trial = step(self.state.corpus, rows, guess, loose=loose)
             if trial.bound > goal:
-                self.state, self._pace = trial, np.inf
+                self.state, self._pace, self._refuted = trial, np.inf, []
                 self.bounds.append(trial.bound)
                 return True
             if left == 0 or trial.bound + left * (trial.bound - last) < goal:

@@ -16,7 +16,7 @@ from ..compiled import kernel
 from .counts import Cells, Counts, occurring_keys
 from .identity import assign_ids
 from .inference import beliefs_from_scores
-from .local import Codes, Floats, Offsets
+from .local import NEGLIGIBLE, Codes, Floats, Offsets
 from .model import StrategyModel
 from .rows import RowPrior, first_order_posterior
 from .sessions import Sessions
@@ -92,15 +92,11 @@ class Baseline(ABC):
         """Counts by what has its own row of phi: users, unless a model says otherwise."""
         return _by_user(sessions) @ counts
 
-    def _assign(self, log_prior: Floats) -> float:
-        """Update phi and the counts. Returns the entropy of phi."""
-        logits = self.data @ self.rows.expected_logs(self.counts) + log_prior
-        logits -= logits.max(axis=1, keepdims=True)
-        self.phi = np.exp(np.maximum(logits, -100, out=logits))
-        totals = self.phi.sum(axis=1, keepdims=True)
-        self.phi /= totals
-        self.counts = self.data.T @ self.phi
-        return float(np.log(totals).sum() - np.vdot(self.phi, logits))
+    def _assign(self, log_priors: Floats, owners: Offsets) -> float:
+        """Update phi and the counts. Returns the entropy of phi. `owners` gives each unit's log-prior."""
+        logs, self.counts = self.rows.expected_logs(self.counts), np.zeros_like(self.counts)
+        data = self.data
+        return _assign_units(*_layout(data), data.data, logs, log_priors, owners, self.phi, self.counts)
 
     def _new(self, sessions: Sessions) -> tuple[csr_array, Floats, Floats]:
         """New sessions' counts, with E[ln T] and ln E[T] for their cells."""
@@ -142,7 +138,7 @@ class PaperHDP(Baseline):
         return Forecast(forecast(phi, later).best_strategy, forecast(posterior, later).mixture)
 
     def _step(self) -> float:
-        entropy = self._assign(self.preferences.expected_logs[self._owners])
+        entropy = self._assign(self.preferences.expected_logs, self._owners)
         bound = entropy + self.preferences.update_users(self._by_user @ self.phi)
         self.preferences.update_population()
         return bound
@@ -197,7 +193,7 @@ class DPMM(Baseline):
         return forecast(phi[tails.owners], Counts.of(tails, cells).matrix @ self._new(tails)[2])
 
     def _step(self) -> float:
-        entropy = self._assign(self.log_popularity)
+        entropy = self._assign(self.log_popularity[None], np.zeros(len(self.phi), np.int64))
         sizes = self.phi.sum(axis=0)
         taken, left = 1 + sizes[:-1], self.alpha + np.cumsum(sizes[::-1])[::-1][1:]
         sticks = (betaln(taken, left) + np.log(self.alpha)).sum() + np.log(RATE) - RATE * self.alpha
@@ -235,9 +231,50 @@ def _blend(data: csr_array, by_user: Floats, by_cell: Floats) -> tuple[float, Fl
     """
     users, cells = np.exp(by_user), np.ascontiguousarray(np.exp(by_cell))
     normalisers = np.empty(data.nnz)
-    _dots(data.indptr.astype(np.int64), data.indices.astype(np.int32), users, cells, normalisers)
+    _dots(*_layout(data), users, cells, normalisers)
     scaled = csr_array((data.data / normalisers, data.indices, data.indptr), shape=data.shape)
     return float(data.data @ np.log(normalisers)), users * (scaled @ cells), cells * (scaled.T @ users)
+
+
+def _layout(data: csr_array) -> tuple[Offsets, Codes]:
+    return data.indptr.astype(np.int64, copy=False), data.indices.astype(np.int32, copy=False)
+
+
+@kernel
+def _assign_units(
+    offsets: Offsets,
+    cells: Codes,
+    values: Floats,
+    logs: Floats,
+    log_priors: Floats,
+    owners: Offsets,
+    phi: Floats,
+    counts: Floats,
+) -> float:
+    strategies, entropy = phi.shape[1], 0.0
+    logits = np.empty(strategies)
+    for unit in range(phi.shape[0]):
+        for k in range(strategies):
+            logits[k] = log_priors[owners[unit], k]
+        for n in range(offsets[unit], offsets[unit + 1]):
+            value, log = values[n], logs[cells[n]]
+            for k in range(strategies):
+                logits[k] += value * log[k]
+        best, total, own = logits.max(), 0.0, phi[unit]
+        for k in range(strategies):
+            logits[k] -= best
+            own[k] = np.exp(logits[k]) if logits[k] > NEGLIGIBLE else 0.0
+            total += own[k]
+        entropy += np.log(total)
+        for k in range(strategies):
+            if own[k] > 0.0:
+                own[k] /= total
+                entropy -= own[k] * logits[k]
+        for n in range(offsets[unit], offsets[unit + 1]):
+            value, count = values[n], counts[cells[n]]
+            for k in range(strategies):
+                count[k] += value * own[k]
+    return entropy
 
 
 @kernel

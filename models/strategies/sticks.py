@@ -1,9 +1,12 @@
 """The paper's prior on popularity: stick-breaking weights, and users' normalised gamma variables."""
 
+import math
+
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import digamma, expit, gammaln, log_expit
+from scipy.special import digamma, gammaln, log_expit
 
+from ..compiled import kernel
 from .local import Floats
 
 RATE = 1.0  # The paper's c: alpha and beta are Gamma(1, c).
@@ -61,15 +64,33 @@ class Preferences:
 
 def stick_loss(point: Floats, mean_logs: Floats, users: int, alpha: float) -> tuple[float, Floats]:
     """The paper's -L_p with beta's prior, per user, and its gradient. `mean_logs[K]` is the mean E[ln Z]."""
-    prior, sticks = _prior(point), expit(point[:-1])
-    priors = (alpha - 1) * log_expit(-point[:-1]).sum() - RATE * prior.sum()
-    value = prior @ mean_logs - gammaln(prior).sum() + priors / users
-    pull = prior * (mean_logs - digamma(prior))  # The derivative by ln(beta p_k).
-    later = np.cumsum(pull[::-1])[::-1][1:]
-    by_stick = pull[:-1] * (1 - sticks) - (later + (alpha - 1) / users) * sticks
-    return -float(value), -np.append(by_stick, pull.sum() - RATE * prior.sum() / users)
+    prior = _prior(point)
+    return _stick_loss(point, prior, digamma(prior), mean_logs, users, alpha)
 
 
+# The optimiser calls these two some ten thousand times in a fit, on arrays too short for numpy.
+@kernel
+def _stick_loss(
+    point: Floats, prior: Floats, digammas: Floats, mean_logs: Floats, users: int, alpha: float
+) -> tuple[float, Floats]:
+    loss, later, gradient = 0.0, 0.0, np.empty(len(point))
+    for k in range(len(point) - 1, -1, -1):
+        loss += math.lgamma(prior[k]) - prior[k] * (mean_logs[k] - RATE / users)
+        pull = prior[k] * (mean_logs[k] - digammas[k])  # The derivative by ln(beta p_k).
+        if k < len(point) - 1:
+            stick = 1 / (1 + math.exp(-point[k]))
+            loss += (alpha - 1) / users * math.log1p(math.exp(point[k]))
+            gradient[k] = (later + (alpha - 1) / users) * stick - pull * (1 - stick)
+        later += pull
+    gradient[-1] = RATE * prior.sum() / users - later
+    return loss, gradient
+
+
+@kernel
 def _prior(point: Floats) -> Floats:
-    logs = np.append(log_expit(point[:-1]), 0.0) + np.append(0.0, np.cumsum(log_expit(-point[:-1])))
-    return np.maximum(np.exp(point[-1] + logs), SMALLEST)
+    prior, left = np.empty(len(point)), point[-1]  # The logarithm of what is left of beta.
+    for k in range(len(point) - 1):
+        prior[k] = max(math.exp(left - math.log1p(math.exp(-point[k]))), SMALLEST)
+        left -= math.log1p(math.exp(point[k]))
+    prior[-1] = max(math.exp(left), SMALLEST)
+    return prior

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import logging
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Protocol, Self
 
 from ..batch import quality
-from ..batch.job import Job
 from ..batch.quality import Quality
 from ..batch.schedule import Schedule
 from ..consumers.embedded import EmbeddedTransport
@@ -22,7 +21,7 @@ from ..online.model import Model
 from ..storage.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore
-from .erasure import purge
+from .erasure import Purger
 from .metrics import Metrics, Reading
 from .settings import Settings, SettingsError
 from .web.activity import Activity
@@ -59,6 +58,7 @@ class Runtime:
         self.metrics = Metrics(self._read)
         self.answers_users = settings.role in ("all", "api")
         self.activity = Activity()
+        self.purger = Purger(self.archive, self.models, settings)
         self.schedule: Schedule | None = None
         self.quality: Quality | None = None
         self.started: Future[None] = Future()
@@ -67,8 +67,6 @@ class Runtime:
         self._lock = threading.Lock()
         self._running = ExitStack()
         self._swap = threading.Lock()
-        self._purger, self._purge_lock = ThreadPoolExecutor(1, "purge"), threading.Lock()
-        self._purge: Future[None] | None = None
         self.model = Model()
         self._model_topic: ModelTopic | None = None
         self._archiver: Archiver | None = None
@@ -101,10 +99,10 @@ class Runtime:
             return engine.problem
         if self.schedule and not (schedule := self.schedule.status()).healthy:
             return schedule.detail
-        if self._model_topic and self._model_topic.detail:
-            return self._model_topic.detail
-        if self._archiver and not (archiver := self._archiver.status()).healthy:
-            return archiver.detail
+        if self._model_topic and self._model_topic.problem:
+            return self._model_topic.problem
+        if self._archiver and (problem := self._archiver.status().problem):
+            return problem
         return None
 
     def awaiting(self) -> str | None:
@@ -116,28 +114,13 @@ class Runtime:
             return f"{left:,} records are still to be restored." if left else "The engine is not ready yet."
         return None
 
-    def purge(self) -> Future[None]:
-        """Destroy the bytes of the users erased so far. Calls that come while one runs share the next."""
-        with self._purge_lock:
-            if self._purge is None or self._purge.running() or self._purge.done():
-                self._purge = self._purger.submit(self._purge_folder)
-            return self._purge
-
-    def _purge_folder(self) -> None:
-        if self.settings.kafka.brokers:
-            return  # The refit role does it, when the erasure reaches it.
-        try:
-            purge(self.archive, self.models, self.settings)
-        except Exception:
-            log.exception("Erased users are hidden, but their bytes could not be destroyed yet.")
-
     def rename(self, strategy_id: str, name: str | None) -> None:
         self.models.rename(strategy_id, name)
         self._take_up_model()
 
     def _embedded_parts(self) -> list[Part]:
         self._transport = EmbeddedTransport(self.archive, self.models, self.settings.sessions, self._observe)
-        self.schedule = Schedule(self._job())
+        self.schedule = Schedule(self.settings.refit_job)
         self.quality = Quality(self.models, on_drift=self.schedule.request)
         return [self.quality, self._transport, self.schedule]
 
@@ -164,16 +147,12 @@ class Runtime:
             )
             parts.append(self._transport)
         if settings.role in ("all", "refit"):
-            self.schedule = Schedule(self._job(), leading=lambda: archiver.leading())
+            self.schedule = Schedule(self.settings.refit_job, leading=lambda: archiver.leading())
             self.quality = Quality(self.models, on_drift=self.schedule.request)
             self._archiver = archiver = Archiver(kafka, self.archive, observer=self.quality.observe)
             parts += [self.quality, archiver, self.schedule]
         settings.role_file.write_text(settings.role)
         return parts
-
-    def _job(self) -> Job:
-        given = self.settings
-        return Job(given.folder, given.archive, given.refit, given.strategies, given.choices)
 
     def _run(self) -> None:
         try:

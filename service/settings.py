@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import inspect
 
+from ..batch.job import Job
 from ..batch.settings import RefitSettings
 from ..consumers.intake.settings import IntakeSettings
 from ..consumers.kafka.settings import KafkaSettings
@@ -56,10 +57,15 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Names the role that last ran on a cluster's data folder, and so what the folder holds."""
         return self.folder / "role"
 
+    @property
+    def refit_job(self) -> Job:
+        return Job(self.folder, self.archive, self.refit, self.strategies, self.choices)
+
 
 def load(config: Path | None, environment: Mapping[str, str], options: Mapping[str, object]) -> Settings:
     """Combine the three sources. `options` has dotted keys; those set to None were not given."""
-    values = {} if config is None else _read_file(config)
+    path = config or environment.get(CONFIG_VARIABLE)
+    values = _read_file(Path(path)) if path else {}
     for key, value in [*_read_variables(environment), *options.items()]:
         if value is not None:
             _put(values, key, value)

@@ -4,7 +4,6 @@ Every refit role keeps a whole archive, so a standby can take over at once. One 
 """
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -15,11 +14,12 @@ from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from ...storage.archive import Archive
 from ...storage.parts import SCHEMAS, Kind
-from . import clients
 from .batches import Batch
+from .election import Election
 from .json_rows import from_json
 from .outputs import read_erasures
 from .reader import Reader
+from .routine import Routine
 from .settings import KafkaSettings
 from .topics import Layout, Topics, ensure_topics
 
@@ -37,8 +37,7 @@ CREATE TABLE IF NOT EXISTS archiver_positions (
 
 class ArchiverStatus(NamedTuple):
     ready: bool  # It has caught up since the start.
-    healthy: bool
-    detail: str
+    problem: str  # Empty while it is healthy.
     lag: int  # Offsets not yet read.
     gaps: int  # Times that Kafka's retention had removed records before they were read.
     leading: bool
@@ -56,60 +55,28 @@ class Archiver:
             topics.rejects: "rejects",
         }
         archive.database.define(_TABLES)
-        self._errors: dict[str, str] = {}
-        self._ready = self._elected = False
+        self._ready = False
         self._lag = self._gaps = 0
-        self._stopping = threading.Event()
-        self._threads = [
-            threading.Thread(target=self._keep, args=(name, work), name=name, daemon=True)
-            for name, work in (("archiver", self._copy), ("refit election", self._stand))
-        ]
+        self._copying, self._election = Routine("archiver", self._copy), Election(settings)
 
     def start(self) -> None:
-        for thread in self._threads:
-            thread.start()
+        self._copying.start()
+        self._election.start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        for thread in self._threads:
-            if thread.is_alive():
-                thread.join(5)
+        self._election.stopping.set()  # So that the two end together.
+        self._copying.stop()
+        self._election.stop()
 
     def leading(self) -> bool:
         """Whether this role should refit. Two may briefly think so; the model topic takes one's model."""
-        return self._elected and self._ready and not self._errors
+        return self._election.elected and self._ready and not self._problem()
 
     def status(self) -> ArchiverStatus:
-        detail = "; ".join(self._errors.copy().values())
-        return ArchiverStatus(self._ready, not detail, detail, self._lag, self._gaps, self.leading())
+        return ArchiverStatus(self._ready, self._problem(), self._lag, self._gaps, self.leading())
 
-    def _keep(self, name: str, work: Callable[[], Iterator[None]]) -> None:
-        """Run `work`, which yields whenever all is well, and start it afresh after any error."""
-        while not self._stopping.is_set():
-            try:
-                for _ in work():
-                    self._errors.pop(name, None)
-            except Exception as error:
-                if name not in self._errors:
-                    expected = isinstance(error, KafkaError | clients.SetupError)
-                    log.warning("The %s is failing: %s", name, error, exc_info=not expected)
-                self._errors[name] = f"{name}: {error}"
-                self._stopping.wait(2)
-
-    def _stand(self) -> Iterator[None]:
-        """The member that a consumer group gives the layout topic's one partition leads."""
-        ensure_topics(self._settings)
-        group = f"{self._settings.prefix}.refit"
-        consumer = clients.consumer(self._settings, group_id=group, auto_offset_reset="latest")
-        try:
-            consumer.subscribe([self._topics.layout])
-            while not self._stopping.is_set():
-                consumer.poll(timeout_ms=500)
-                self._elected = bool(consumer.assignment())
-                yield
-        finally:
-            self._elected = False
-            consumer.close(autocommit=False, timeout_ms=2000)
+    def _problem(self) -> str:
+        return "; ".join(filter(None, [self._copying.problem, self._election.problem]))
 
     def _copy(self) -> Iterator[None]:
         layout = ensure_topics(self._settings)
@@ -120,7 +87,7 @@ class Archiver:
         heard = time.monotonic()
         with Reader(self._settings) as reader:
             reader.assign(positions)
-            while not self._stopping.is_set():
+            while not self._copying.stopping.is_set():
                 try:
                     batches = self._gather(reader)
                 except OffsetOutOfRangeError as error:
@@ -143,10 +110,10 @@ class Archiver:
     def _gather(self, reader: Reader) -> list[Batch]:
         batches: list[Batch] = []
         deadline = time.monotonic() + _COMMIT_SECONDS
-        while (left := deadline - time.monotonic()) > 0 and sum(
-            b.values.nbytes for b in batches
-        ) < _COMMIT_BYTES:
+        while (left := deadline - time.monotonic()) > 0:
             batches += reader.poll(left)
+            if sum(batch.values.nbytes for batch in batches) >= _COMMIT_BYTES:
+                break
         return batches
 
     def _store(self, layout: Layout, batches: list[Batch]) -> None:

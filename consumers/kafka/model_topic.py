@@ -4,25 +4,21 @@ All writers share one transactional id. A writer takes the id, which fences ever
 the topic to its end, checks its change, and writes. So two refits cannot both publish version N.
 """
 
-import logging
-import random
 import struct
-import threading
 from collections.abc import Iterator
+from contextlib import suppress
 
 from kafka import TopicPartition
-from kafka.errors import KafkaError
 
 from ...storage.database import check_format
 from ...storage.model_entries import Entries
 from ...storage.models import ModelStore
 from . import clients
 from .reader import Reader, end_offsets
+from .routine import Routine
 from .settings import KafkaSettings
 from .topics import Topics, ensure_topics
 from .writer import Records, Writer
-
-log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 PIECE_BYTES = 900_000  # An entry is split into records within Kafka's default limit.
@@ -62,46 +58,27 @@ class _Stopped(Exception):
     pass
 
 
-class ModelTopic:
+class ModelTopic(Routine):
     def __init__(self, settings: KafkaSettings, models: ModelStore) -> None:
+        super().__init__("model topic", self._follow)
         self.ready = False  # True once the store has caught up with the topic.
-        self.detail = ""  # What is wrong, while the topic cannot be followed.
         self._settings = settings
         self._entries = models.entries
         self._partition = TopicPartition(Topics(settings).models, 0)
         self._lock = self._entries.relay_lock()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="model topic", daemon=True)
 
     def start(self) -> None:
         self._lock.acquire(timeout=5)
         self._entries.expect_source()
-        self._thread.start()
+        super().start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join(5)
+        super().stop()
         self._lock.release()
 
-    def _run(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                self._follow()
-            except _Stopped:
-                return
-            except Exception as error:
-                if not self.detail:
-                    expected = isinstance(error, KafkaError | clients.SetupError)
-                    log.warning("The model topic cannot be followed: %s", error, exc_info=not expected)
-                self.detail = f"model topic: {error}"
-                self._stopping.wait(
-                    random.uniform(0.2, 2)
-                )  # Writers that fenced each other fall out of step.
-
-    def _follow(self) -> None:
+    def _follow(self) -> Iterator[None]:
         topic_id = ensure_topics(self._settings).topic_ids[self._partition.topic]
-        with Reader(self._settings) as reader:
+        with Reader(self._settings) as reader, suppress(_Stopped):
             reader.assign({self._partition: None})
             everything = self._read(reader, self._end())
             self._entries.follow(
@@ -114,7 +91,7 @@ class ModelTopic:
                     self._catch_up(reader, 0)
                 else:
                     self._entries.settle(queued[0], refused=not self._publish(reader, queued[1]))
-                self.detail = ""
+                yield
 
     def _publish(self, reader: Reader, change: Entries) -> bool:
         with Writer(self._settings, self._partition.topic) as writer:
@@ -136,9 +113,9 @@ class ModelTopic:
         """Read at least to `end`, and stop only between transactions."""
         pieces: Pieces = {}
         done = end == 0
-        while not self._stopping.is_set():
+        while not self.stopping.is_set():
             for batch in reader.poll(0.1):
-                pieces.update(zip(batch.keys.to_pylist(), batch.values.to_pylist(), strict=True))
+                pieces.update(batch.pairs())
                 done = batch.at_end and batch.next_offset >= end
             if done:
                 return from_pieces(pieces)

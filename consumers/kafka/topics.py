@@ -50,6 +50,7 @@ class Topics:
         self.models = f"{prefix}.models"
         self.layout = f"{prefix}.layout"
         self.group = f"{prefix}.workers"
+        self.refit_group = f"{prefix}.refit"
 
 
 class _StoredLayout(msgspec.Struct):

@@ -15,6 +15,7 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from ...consumers.events import Counts
     from ...storage.database import Database
     from ..settings import Settings
 
@@ -38,7 +39,7 @@ DataOption = Annotated[
 ]
 ConfigOption = Annotated[
     Path | None,
-    typer.Option("--config", metavar="FILE", envvar="PLAYSTYLE_CONFIG", help="Settings, in TOML."),
+    typer.Option("--config", metavar="FILE", help="Settings, in TOML.  [default: $PLAYSTYLE_CONFIG]"),
 ]
 FormatOption = Annotated[Format | None, typer.Option("--format", help="The shape of the events.")]
 HostOption = Annotated[
@@ -101,6 +102,13 @@ def console(stderr: bool = False) -> Console:
 def printable(text: str) -> str:
     """A name from the data, with anything that could steer a terminal written as an escape."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def outcomes_in_words(counts: Counts) -> str:
+    return (
+        f"{counts.accepted:,} accepted, {counts.duplicate:,} duplicate, {counts.filtered:,} filtered, "
+        f"{counts.rejected:,} rejected"
+    )
 
 
 @contextmanager

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from .common import CommandError, ConfigOption, DataOption, console, load_settings, open_existing, printable
+from .common import ConfigOption, DataOption, console, load_settings, open_existing, printable
 
 if TYPE_CHECKING:
     from ...storage.models import ModelStore
@@ -20,11 +18,19 @@ app = typer.Typer(help="List the model versions, name strategies, pin and roll b
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
+class _Outer(NamedTuple):
+    """Options may also come before the subcommand."""
+
+    data: Path | None
+    config: Path | None
+    json: bool
+
+
 @app.callback(invoke_without_command=True)
 def _models(
     context: typer.Context, data: DataOption = None, config: ConfigOption = None, json: JsonOption = False
 ) -> None:
-    context.obj = data, config
+    context.obj = _Outer(data, config, json)
     if context.invoked_subcommand is None:
         list_models(context, data, config, json)
 
@@ -34,11 +40,11 @@ def list_models(
     context: typer.Context, data: DataOption = None, config: ConfigOption = None, json: JsonOption = False
 ) -> None:
     """The latest refits and the serving strategies. This is what `playstyle models` alone does."""
-    with _store(context, data, config) as store:
-        if json:
-            _print_json(store)
-        else:
-            _print_tables(store)
+    store = _store(context, data, config)
+    if json or context.obj.json:
+        _print_json(store)
+    else:
+        _print_tables(store)
 
 
 @app.command()
@@ -50,48 +56,42 @@ def name(
     config: ConfigOption = None,
 ) -> None:
     """Name a strategy. The name outlives refits."""
-    with _store(context, data, config) as store:
-        store.rename(strategy, name)
-        strategies = store.serving().strategies
-        assert strategies is not None
-        console().print(f"{strategy} is now {printable(strategies.names[strategies.ids.index(strategy)])}.")
+    store = _store(context, data, config)
+    store.rename(strategy, name)
+    strategies = store.serving().strategies
+    assert strategies is not None
+    console().print(f"{strategy} is now {printable(strategies.names[strategies.ids.index(strategy)])}.")
 
 
 @app.command()
 def pin(context: typer.Context, version: int, data: DataOption = None, config: ConfigOption = None) -> None:
     """Serve this version, whatever later refits publish."""
-    with _store(context, data, config) as store:
-        store.pin(version)
+    _store(context, data, config).pin(version)
     console().print(f"Version {version} serves until `playstyle models unpin`.")
 
 
 @app.command()
 def unpin(context: typer.Context, data: DataOption = None, config: ConfigOption = None) -> None:
     """Serve the newest version again."""
-    with _store(context, data, config) as store:
-        store.unpin()
-        console().print(f"Version {store.serving_version()} serves.")
+    store = _store(context, data, config)
+    store.unpin()
+    console().print(f"Version {store.serving_version()} serves.")
 
 
 @app.command()
 def rollback(context: typer.Context, data: DataOption = None, config: ConfigOption = None) -> None:
     """Serve the previous version. The next promoted refit replaces it, unless it is pinned."""
-    with _store(context, data, config) as store:
-        version = store.rollback()
-        until = "`playstyle models unpin`" if store.pinned() else "a refit is promoted; pin it to keep it"
+    store = _store(context, data, config)
+    version = store.rollback()
+    until = "`playstyle models unpin`" if store.pinned() else "a refit is promoted; pin it to keep it"
     console().print(f"Version {version} serves until {until}.")
 
 
-@contextmanager
-def _store(context: typer.Context, data: Path | None, config: Path | None) -> Iterator[ModelStore]:
-    """Options may come before the subcommand or after it."""
-    from ...storage.models import ModelError, ModelStore
+def _store(context: typer.Context, data: Path | None, config: Path | None) -> ModelStore:
+    from ...storage.models import ModelStore
 
-    outer_data, outer_config = context.obj
-    try:
-        yield ModelStore(open_existing(load_settings(outer_config or config, data or outer_data)))
-    except ModelError as error:
-        raise CommandError(str(error)) from None
+    outer: _Outer = context.obj
+    return ModelStore(open_existing(load_settings(config or outer.config, data or outer.data)))
 
 
 def _strategies(store: ModelStore) -> list[tuple[str, str, float]]:

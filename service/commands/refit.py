@@ -34,12 +34,10 @@ def refit(data: DataOption = None, seed: SeedOption = None, config: ConfigOption
 
 def refit_now(settings: Settings) -> Report:
     """Run a refit in this process, with a progress bar."""
-    from ...batch.job import Job
     from ...batch.refit import refit
 
-    job = Job(settings.folder, settings.archive, settings.refit, settings.strategies, settings.choices)
     with progress_bar("Fitting") as advance:
-        return refit(job, advance)
+        return refit(settings.refit_job, advance)
 
 
 def describe(report: Report) -> list[str]:

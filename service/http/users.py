@@ -106,5 +106,5 @@ def add_routes(router: APIRouter, runtime: Runtime) -> None:
             runtime.transport.forget(user_id), seconds, "The erasure is not durable yet. Ask again."
         )
         # The rewrite of a large archive goes on after the answer.
-        await asyncio.wait([asyncio.wrap_future(runtime.purge())], timeout=seconds)
+        await asyncio.wait([asyncio.wrap_future(runtime.purger.request())], timeout=seconds)
         return json_response(Erased(user_id))

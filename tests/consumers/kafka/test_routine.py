@@ -1,0 +1,25 @@
+import threading
+
+from kafka.errors import KafkaError
+
+from playstyle.consumers.kafka.routine import Routine
+from support.service import wait_for
+
+
+def test_failing_work_is_reported_logged_once_and_started_afresh(caplog):
+    failures, mended = [KafkaError("second"), KafkaError("first")], threading.Event()
+
+    def work():
+        if failures:
+            raise failures.pop()
+        mended.wait()
+        yield
+        routine.stopping.wait()
+
+    routine = Routine("copier", work)
+    routine.start()
+    wait_for(lambda: routine.problem == "copier: KafkaError: second", 10)
+    mended.set()
+    wait_for(lambda: not routine.problem, 10)
+    routine.stop()
+    assert caplog.messages == ["The copier is failing: KafkaError: first"]

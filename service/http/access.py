@@ -49,6 +49,16 @@ class Access:
         elif right := right_needed(method, path):
             self._check_token(right, headers)
 
+    def trusts(self, headers: dict[bytes, bytes]) -> bool:
+        """Whether the caller holds any token or, if none is set, may use every route."""
+        if self._tokens:
+            return self._right_held(headers) is not None
+        try:
+            self._check_site(headers)
+        except ApiError:
+            return False
+        return True
+
     def _check_site(self, headers: dict[bytes, bytes]) -> None:
         authority = headers.get(b"host", b"").decode("latin-1").lower()
         host = authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
@@ -59,9 +69,12 @@ class Access:
             raise ApiError(403, "Requests from pages of another origin are refused.")
 
     def _check_token(self, right: Right, headers: dict[bytes, bytes]) -> None:
+        if (held := self._right_held(headers)) is None:
+            raise ApiError(401, f"This needs the {right} token, sent as `Authorization: Bearer TOKEN`.")
+        if held not in (right, "admin"):
+            raise ApiError(403, f"This needs the {right} token, and that is the {held} token.")
+
+    def _right_held(self, headers: dict[bytes, bytes]) -> str | None:
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         held = [kind for kind, token in self._tokens.items() if hmac.compare_digest(given.strip(), token)]
-        if scheme.lower() != b"bearer" or not held:
-            raise ApiError(401, f"This needs the {right} token, sent as `Authorization: Bearer TOKEN`.")
-        if held[0] not in (right, "admin"):
-            raise ApiError(403, f"This needs the {right} token, and that is the {held[0]} token.")
+        return held[0] if held and scheme.lower() == b"bearer" else None

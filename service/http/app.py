@@ -24,12 +24,14 @@ def create_app(runtime: Runtime) -> ASGIApp:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
+    access = Access(runtime.settings.http)
     if runtime.answers_users:
         users.add_routes(app.router, runtime)  # First, because routes are tried in order.
         events.add_routes(app.router, runtime)
-        app.include_router(web.router(runtime))
+        strategies.add_naming_route(app.router, runtime)
+        web.add_routes(app.router, runtime)
     strategies.add_routes(app.router, runtime)
-    health.add_routes(app.router, runtime)
+    health.add_routes(app.router, runtime, access)
     for kind in (ApiError, UnavailableError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
 
@@ -38,7 +40,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
         return openapi.document(app, with_tokens=bool(runtime.settings.http.tokens()))
 
     app.openapi = document
-    return Gate(app, Access(runtime.settings.http), runtime.metrics)
+    return Gate(app, access, runtime.metrics)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

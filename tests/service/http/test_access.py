@@ -1,15 +1,17 @@
+import socket
+
 import pytest
 
 from support.service import Service
 from support.service_games import NO_REFITS
 
 TOKENS = {right: f"secret-for-{right}-0123456789" for right in ("write", "read", "admin")}
+VARIABLES = {f"PLAYSTYLE_HTTP_{right.upper()}_TOKEN": token for right, token in TOKENS.items()}
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    variables = {f"PLAYSTYLE_HTTP_{right.upper()}_TOKEN": token for right, token in TOKENS.items()}
-    with Service(tmp_path_factory.mktemp("access") / "data", env=NO_REFITS | variables) as running:
+    with Service(tmp_path_factory.mktemp("access") / "data", env=NO_REFITS | VARIABLES) as running:
         yield running
 
 
@@ -57,3 +59,27 @@ def test_secrets_reach_no_log_metric_or_answer(service):
     refusal = service.http.get(f"/v1/{TOKENS['admin']}", headers=bearer(TOKENS["write"]))
     metrics = service.http.get("/metrics", headers=bearer(TOKENS["read"])).raise_for_status()
     assert "secret-for" not in service.log + metrics.text + refusal.text
+
+
+@pytest.mark.parametrize(
+    ("env", "trusted", "strangers"),
+    [
+        (VARIABLES, bearer(TOKENS["read"]), [{}, bearer("not-a-token-of-ours")]),
+        ({}, {}, [{"Host": "other.example"}, {"Origin": "http://other.example"}]),
+    ],
+    ids=["tokens", "no tokens"],
+)
+def test_a_failing_health_check_tells_strangers_no_cause(start_service, env, trusted, strangers):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        broker = f"127.0.0.1:{closed.getsockname()[1]}"
+        hasty = {"PLAYSTYLE_KAFKA_TIMEOUT_SECONDS": 1}
+        service = start_service("--kafka", broker, env=env | hasty, ready=False)
+        service.wait_for(lambda: broker in service.http.get("/healthz", headers=trusted).text)
+        for path in ("/healthz", "/readyz"):
+            assert broker in service.http.get(path, headers=trusted).json()["error"]
+            for headers in strangers:
+                answer = service.http.get(path, headers=headers)
+                assert answer.status_code == 503 and broker not in answer.text
+    (logged,) = (line for line in service.log.splitlines() if "A health check failed" in line)
+    assert broker in logged

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute
+import pyarrow.compute as pc
 
 from ..batch.tables import to_sessions
 from ..consumers.shard import Shard, stored_shard
@@ -25,8 +25,6 @@ from ..storage.parts import Kind
 from ..storage.users import UserStore
 from .settings import Settings
 from .strategies import list_strategies
-
-pc: Any = pyarrow.compute
 
 _WEIGHTS = pa.map_(pa.string(), pa.float64())
 _CURRENT = pa.struct([("actions", pa.int64()), ("strategy", pa.string()), ("strategies", _WEIGHTS)])

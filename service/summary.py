@@ -12,7 +12,7 @@ from ..models.strategies.model import OTHER, StrategyModel
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from ..storage.reports import Report
-from .commands.common import printable
+from .commands.common import outcomes_in_words, printable
 from .ingestion import Ingested
 from .settings import Settings
 
@@ -28,11 +28,8 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 def print_intake(console: Console, result: Ingested) -> None:
     counts = result.counts
     if counts.received or not result.skipped:
-        console.print(
-            f"Read {count(counts.received, 'event')}: {counts.accepted:,} accepted, {counts.duplicate:,} "
-            f"duplicate, {counts.filtered:,} filtered, {counts.rejected:,} rejected.",
-            soft_wrap=True,
-        )
+        read = count(counts.received, "event")
+        console.print(f"Read {read}: {outcomes_in_words(counts)}.", soft_wrap=True)
     if result.skipped:
         console.print(f"Skipped {count(result.skipped, 'record')} that an earlier run had read.")
     if counts.late:

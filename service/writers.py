@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
 from ..consumers.kafka.json_rows import to_json
-
-pc: Any = pyarrow.compute
 
 _ROWS = 10_000
 # What a spreadsheet would run as a formula; and the mark itself, so that one can always be taken off.

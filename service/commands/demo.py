@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import signal
-import socket
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -55,7 +54,10 @@ def demo(
 
 
 def _is_free(settings: Settings) -> bool:
-    with suppress(OSError), socket.create_server((settings.http.host, settings.http.port)):
+    from ..http.server import listen
+    from ..settings import SettingsError
+
+    with suppress(SettingsError), listen(settings.http):
         return True
     return False
 

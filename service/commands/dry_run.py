@@ -20,7 +20,7 @@ from ...storage.archive import Archive
 from ...storage.database import Database
 from ...storage.models import ModelStore
 from ..settings import Settings
-from .common import CommandError, console, printable
+from .common import CommandError, console, outcomes_in_words, printable
 
 SAMPLE_RECORDS = 100_000
 _SHOWN = 15
@@ -70,10 +70,7 @@ def _show_counts(trial: _Trial, partial: bool) -> None:
     out.print(
         f"Dry run on {'the first' if partial else 'all'} {counts.received:,} events. Nothing was stored."
     )
-    out.print(
-        f"{counts.accepted:,} accepted, {counts.duplicate:,} duplicate, {counts.filtered:,} filtered, "
-        f"{counts.rejected:,} rejected"
-    )
+    out.print(outcomes_in_words(counts))
     out.print(f"{trial.users:,} users, {len(trial.sessions):,} sessions, {len(trial.purchases):,} purchases")
     starts = [*trial.sessions["start"].to_pylist(), *trial.purchases["timestamp"].to_pylist()]
     ends = [*trial.sessions["end"].to_pylist(), *trial.purchases["timestamp"].to_pylist()]

@@ -1,7 +1,6 @@
 """`playstyle export`."""
 
 import sys
-from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ from typing import Annotated
 import typer
 
 from .common import (
+    Advance,
     CommandError,
     ConfigOption,
     DataOption,
@@ -65,17 +65,18 @@ def export(
     database = open_existing(settings)
     if settings.role_file.exists():
         _check_role(subject, settings.role_file.read_text())
-    from ..exports import Exporter
+    from ..exports import Export, Exporter
     from ..writers import write_file, write_json_lines
 
-    # A bar would be drawn over rows that reach the terminal, directly or through a pipe.
-    with progress_bar("Exporting") if out else nullcontext(lambda done, total: None) as advance:
-        schema, tables = getattr(Exporter(database, settings, advance), subject.value)()
-        if out and str(out) != "-":
-            write_file(out, schema, tables)
-        else:
-            write_json_lines(sys.stdout.buffer, tables)
-            sys.stdout.buffer.flush()
+    def exported(advance: Advance) -> Export:
+        return getattr(Exporter(database, settings, advance), subject.value)()
+
+    if out and str(out) != "-":
+        with progress_bar("Exporting") as advance:
+            write_file(out, *exported(advance))
+    else:  # A bar would be drawn over rows that reach the terminal, directly or through a pipe.
+        write_json_lines(sys.stdout.buffer, exported(lambda done, total: None).tables)
+        sys.stdout.buffer.flush()
 
 
 def _check_role(subject: Subject, role: str) -> None:

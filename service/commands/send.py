@@ -17,6 +17,7 @@ from .common import (
     TopicOption,
     console,
     load_settings,
+    outcomes_in_words,
     progress_bar,
 )
 
@@ -86,7 +87,5 @@ def delivering(
     except DeliveryError as error:
         raise CommandError(str(error)) from None
     finally:
-        outcomes = ("accepted", "duplicate", "filtered", "rejected")
-        told = ", ".join(f"{getattr(counts, outcome):,} {outcome}" for outcome in outcomes)
-        ending = f": {told}." if url else f" to {settings.kafka.topic}."
+        ending = f": {outcomes_in_words(counts)}." if url else f" to {settings.kafka.topic}."
         console().print(f"Sent {sent:,} records{ending if sent else '.'}")

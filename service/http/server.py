@@ -23,7 +23,7 @@ _DRAIN_SECONDS = 10  # For requests in hand, after a signal.
 
 def serve(settings: Settings, on_ready: Callable[[Runtime, str], object] | None = None) -> None:
     """Run until SIGINT or SIGTERM. `on_ready` gets the runtime and its address, on a thread of its own."""
-    with _listen(settings.http) as listener, Runtime(settings) as runtime:
+    with listen(settings.http) as listener, Runtime(settings) as runtime:
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         server = uvicorn.Server(
@@ -65,7 +65,7 @@ def serve(settings: Settings, on_ready: Callable[[Runtime, str], object] | None 
         runtime.started.result()  # Raises what stopped it from starting.
 
 
-def _listen(settings: HttpSettings) -> socket.socket:
+def listen(settings: HttpSettings) -> socket.socket:
     if not is_loopback(settings.host) and not settings.tokens():
         raise SettingsError(
             f"Listening on {settings.host or 'every address'} needs tokens. Set PLAYSTYLE_HTTP_WRITE_TOKEN, "

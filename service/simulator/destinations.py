@@ -59,7 +59,8 @@ def _post(client: httpx.Client, address: str, body: bytes) -> Counts:
         if response.status_code not in (429, 503) or time.monotonic() > deadline:
             break
         time.sleep(1)
-    if response.status_code in (401, 403):
+    # Without a token, 403 is about the name by which the service was addressed, and its answer says so.
+    if response.status_code == 401 or (response.status_code == 403 and "Authorization" in client.headers):
         raise DeliveryError(f"{address} needs its write token. Set PLAYSTYLE_HTTP_WRITE_TOKEN.")
     try:
         if response.is_success:

@@ -118,3 +118,8 @@ def test_a_failed_export_leaves_the_earlier_file(tmp_path):
     with pytest.raises(OSError, match="full"):
         write_file(tmp_path / "out.csv", pa.schema([("a", pa.int64())]), tables())
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "earlier")]
+
+
+def test_no_progress_bar_is_drawn_beside_rows_on_standard_output(analyzed, invoke):
+    result = invoke("export", "strategies", "--data", analyzed.data, "--out", "-")
+    assert result.stdout.startswith('{"id":') and result.stderr == ""

@@ -2,9 +2,12 @@
 
 import json
 import socket
+from functools import partial
 
+import httpx
 import pytest
 
+from playstyle.service.simulator import destinations
 from support import kafka
 from support.service import Service, export, playstyle
 
@@ -68,6 +71,16 @@ def test_send_says_when_nothing_listens(tmp_path):
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         result = playstyle("send", tmp_path / "a.csv", "--url", url, check=False)
     assert result.returncode == 1 and f"Cannot send to {url}" in result.stderr
+
+
+@pytest.mark.parametrize(("token", "advice"), [(None, "http.allowed_hosts"), (TOKEN, "its write token")])
+def test_send_asks_for_a_token_only_if_one_would_help(invoke, monkeypatch, tmp_path, token, advice):
+    refusal = httpx.MockTransport(lambda _: httpx.Response(403, json={"error": "See http.allowed_hosts."}))
+    monkeypatch.setattr(destinations.httpx, "Client", partial(httpx.Client, transport=refusal))
+    monkeypatch.setenv("PLAYSTYLE_HTTP_WRITE_TOKEN", token or "")
+    (tmp_path / "a.jsonl").write_text("{}")
+    result = invoke("send", tmp_path / "a.jsonl", "--url", "http://game.example")
+    assert result.returncode == 1 and advice in result.stderr
 
 
 def test_send_to_a_topic_keeps_each_users_order(kafka_settings):

@@ -4,7 +4,7 @@ import { useEffect, useState } from "preact/hooks";
 const TOKEN = "playstyle.token";
 const TIMEOUT_MS = 20_000;
 
-export class RequestError extends Error {
+class RequestError extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;

@@ -106,6 +106,9 @@ export function StrategyTag({ id, plain = false }) {
     : html`<span class="tag">${inside}</span>`;
 }
 
+// A name from the data. It may be cut off, so its tooltip has all of it.
+export const Name = ({ text }) => html`<span class="name" title=${text}>${text}</span>`;
+
 export const PlayerLink = ({ id }) => html`<a class="name" href=${link("players", id)} title=${id}>${id}</a>`;
 
 // Each row is [label, fraction, colour].
@@ -118,12 +121,8 @@ export const Bars = ({ rows }) => html`
 export function StrategyBars({ shares, limit = 6 }) {
   const atlas = useAtlas();
   const leading = d3.sort(Object.entries(shares), ([, share]) => -share).slice(0, limit);
-  return html`<${Bars} rows=${leading.map(([id, share]) => [
-    html`<${StrategyTag}
-    id=${id} />`,
-    share,
-    atlas.colour(id),
-  ])} />`;
+  const rows = leading.map(([id, share]) => [html`<${StrategyTag} id=${id} />`, share, atlas.colour(id)]);
+  return html`<${Bars} rows=${rows} />`;
 }
 
 // Some of a session's actions. Each run is [action, times in a row].
@@ -135,6 +134,13 @@ export function Runs({ runs, total, earlier = 0 }) {
       ${runs.map(([action, times]) => html`<li>${action}${times > 1 && html`<b>×${times}</b>`}</li>`)}
       ${more > 0 && html`<li class="more">and ${more} more</li>`}
     </ol>`;
+}
+
+// The first few of a list, and a button that shows the rest if there are more.
+export function useFew(items, few) {
+  const [all, setAll] = useState(false);
+  const button = html`<button onClick=${() => setAll(!all)}>${all ? "Show fewer" : `Show all ${items.length}`}</button>`;
+  return [all ? items : items.slice(0, few), items.length > few && button];
 }
 
 // Calls `children` with the width that there is, for drawings that are not just scaled.

@@ -2,7 +2,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { useAtlas } from "app/atlas.js";
 import { html } from "app/html.js";
-import { Bars, Problem } from "app/parts/basics.js";
+import { Bars, Name, Problem } from "app/parts/basics.js";
 import { source } from "app/source.js";
 
 const MOST_ITEMS = 12;
@@ -24,7 +24,7 @@ function toOffer(rows, category) {
 export function Prediction({ prediction }) {
   const rows = d3
     .sort(Object.entries(prediction.probabilities), ([, chance]) => -chance)
-    .map(([item, chance]) => [html`<span class="name" title=${item}>${item}</span>`, chance]);
+    .map(([item, chance]) => [html`<${Name} text=${item} />`, chance]);
   if (prediction.no_purchase !== null)
     rows.push([html`<span class="muted">Buys nothing</span>`, prediction.no_purchase, "var(--series-rest)"]);
   return html`<${Bars} rows=${rows} />`;

@@ -6,7 +6,7 @@ import { Empty, Runs } from "app/parts/basics.js";
 import { source } from "app/source.js";
 
 export const sells = (profile) => profile.shop.purchases + profile.shop.declines > 0;
-const purchaseRate = (profile) => ratio(100 * profile.shop.purchases, profile.sessions);
+export const purchaseRate = (profile) => ratio(100 * profile.shop.purchases, profile.sessions);
 
 // For `Figures`: each beside the same figure for all sessions.
 export function profileFigures(profile, overall) {

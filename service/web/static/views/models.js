@@ -1,8 +1,7 @@
 // The history of refits, their quality on held-out data, and drift.
-import { useState } from "preact/hooks";
 import { compact, count, decimal, duration, moment, percent, plural } from "app/format.js";
 import { html } from "app/html.js";
-import { Empty, Figures, Heading, Loaded, Meter, Panel, Table } from "app/parts/basics.js";
+import { Empty, Figures, Heading, Loaded, Meter, Panel, Table, useFew } from "app/parts/basics.js";
 import { Chart, Legend } from "app/parts/chart.js";
 import { source, useLoaded } from "app/source.js";
 
@@ -102,7 +101,7 @@ function changesOf(refit) {
 }
 
 function Refits({ serving, refits }) {
-  const [all, setAll] = useState(false);
+  const [shown, more] = useFew(refits, FEW);
   const outcome = (refit) =>
     refit.outcome === "promoted"
       ? html`Model ${refit.version} ${refit.version === serving && html`<span class="badge good">Serving</span>`}`
@@ -123,14 +122,11 @@ function Refits({ serving, refits }) {
     ["Took", (refit) => duration(refit.seconds), "number optional"],
     ["Changes", changesOf, "wraps"],
   ];
-  const more =
-    refits.length > FEW &&
-    html`<button onClick=${() => setAll(!all)}>${all ? "Show fewer" : `Show all ${refits.length}`}</button>`;
   return html`
     <${Panel} title="Refits"
       note=${html`A new fit serves unless it is clearly worse. <code>playstyle models</code> pins and rolls back.`}
       controls=${more}>
-      <${Table} label="Refits" columns=${columns} rows=${all ? refits : refits.slice(0, FEW)} />
+      <${Table} label="Refits" columns=${columns} rows=${shown} />
     <//>`;
 }
 

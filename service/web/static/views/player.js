@@ -1,5 +1,4 @@
 // One player: what the model believes about them, and why.
-import { useState } from "preact/hooks";
 import { link, useAtlas } from "app/atlas.js";
 import { chance, count, duration, moment, plural, price } from "app/format.js";
 import { html } from "app/html.js";
@@ -9,11 +8,13 @@ import {
   Heading,
   Loaded,
   Measured,
+  Name,
   Panel,
   Runs,
   StrategyBars,
   StrategyTag,
   Table,
+  useFew,
 } from "app/parts/basics.js";
 import { OfferForm, Prediction } from "app/parts/offer.js";
 import { PreferenceGraph } from "app/parts/preferences.js";
@@ -53,11 +54,8 @@ const Playing = ({ now, latest }) => html`
 
 function Sessions({ sessions, total }) {
   const atlas = useAtlas();
-  const [all, setAll] = useState(false);
+  const [shown, more] = useFew(sessions, FEW);
   const note = `${total > sessions.length ? `The last ${sessions.length} of ${count(total)}. ` : ""}Pick one to see its actions.`;
-  const more =
-    sessions.length > FEW &&
-    html`<button onClick=${() => setAll(!all)}>${all ? "Show fewer" : `Show all ${sessions.length}`}</button>`;
   return html`
     <${Panel} title="Sessions" note=${note} controls=${more}>
       ${
@@ -75,7 +73,7 @@ function Sessions({ sessions, total }) {
         </div>`
       }
       <div>
-        ${(all ? sessions : sessions.slice(0, FEW)).map(
+        ${shown.map(
           (session) => html`
             <details class="session" key=${session.start_ms}>
               <summary>
@@ -113,7 +111,7 @@ function Purchases({ purchases }) {
       (row) =>
         row.item === null
           ? html`<span class="muted">Nothing</span>`
-          : html`<span class="name" title=${row.item}>${row.item}</span>`,
+          : html`<${Name} text=${row.item} />`,
       "half",
     ],
     ["From the offer", (row) => (row.offered ? offer(row) : html`<span class="muted">Not logged</span>`)],
@@ -146,8 +144,7 @@ function Taste({ answer, purchases, preferences, prediction }) {
             ${
               prediction
                 ? html`<${Prediction} prediction=${prediction} />`
-                : html`<${Empty}
-              title="No offer was logged" />`
+                : html`<${Empty} title="No offer was logged" />`
             }
           <//>`
       }

@@ -2,8 +2,8 @@
 import { useAtlas } from "app/atlas.js";
 import { count, decimal, percent, plural, ratio } from "app/format.js";
 import { html } from "app/html.js";
-import { Empty, Figures, Heading, Meter, Panel, StrategyTag, Table } from "app/parts/basics.js";
-import { Provenance, sells } from "app/parts/profile.js";
+import { Empty, Figures, Heading, Meter, Name, Panel, StrategyTag, Table } from "app/parts/basics.js";
+import { Provenance, purchaseRate, sells } from "app/parts/profile.js";
 
 const acceptance = (shop) => ratio(shop.purchases, shop.purchases + shop.declines);
 
@@ -13,7 +13,7 @@ function ByStrategy({ declines }) {
   const favourites = (row) => row.shop.items.filter((item) => item.lift > 1.1).slice(0, 3);
   const columns = [
     ["Strategy", (row) => html`<${StrategyTag} id=${row.id} />`, "wide"],
-    ["Buys per 100 sessions", (row) => decimal(ratio(100 * row.shop.purchases, row.sessions)), "number"],
+    ["Buys per 100 sessions", (row) => decimal(purchaseRate(row)), "number"],
     declines && ["Offers accepted", (row) => percent(acceptance(row.shop)), "number optional"],
     [
       "Buys more than others do",
@@ -47,7 +47,7 @@ export function Shop() {
     shop.declines > 0 && ["Offers accepted", percent(acceptance(shop))],
   ];
   const columns = [
-    ["Item", (item) => html`<span class="name" title=${item.name}>${item.name}</span>`, "wide"],
+    ["Item", (item) => html`<${Name} text=${item.name} />`, "wide"],
     ["Bought", (item) => count(item.purchases), "number"],
     ["Offered", (item) => count(item.offers), "number optional"],
     ["Taken when offered", (item) => html`<${Meter} value=${ratio(item.taken, item.offers)} />`, "wide"],

@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { link, useAtlas } from "app/atlas.js";
 import { count, decimal, percent, plural, ratio } from "app/format.js";
 import { html } from "app/html.js";
-import { Bars, Empty, Figures, Heading, Measured, Panel, Select, StrategyTag, Table } from "app/parts/basics.js";
+import { Bars, Empty, Figures, Heading, Measured, Name, Panel, Select, StrategyTag, Table } from "app/parts/basics.js";
 import { Examples, Provenance, profileFigures, sells } from "app/parts/profile.js";
 import { Renamable } from "app/parts/rename.js";
 import { Contrast, GraphKey, Habits, TransitionGraph } from "app/parts/transitions.js";
@@ -15,11 +15,7 @@ function NextActions({ strategy, action }) {
   if (!next) return html`<p class="muted">${action} is rare in this strategy.</p>`;
   const rows = next
     .slice(0, 7)
-    .map((step) => [
-      html`<span class="name" title=${step.action}>${step.action}</span>`,
-      step.probability,
-      atlas.colour(strategy.id),
-    ]);
+    .map((step) => [html`<${Name} text=${step.action} />`, step.probability, atlas.colour(strategy.id)]);
   return html`<${Bars} rows=${rows} />`;
 }
 
@@ -81,7 +77,7 @@ function Explorer({ strategy }) {
 
 function Favourites({ shop }) {
   const columns = [
-    ["Item", (item) => html`<span class="name" title=${item.name}>${item.name}</span>`, "wide"],
+    ["Item", (item) => html`<${Name} text=${item.name} />`, "wide"],
     ["Bought", (item) => count(item.purchases), "number"],
     ["When offered", (item) => percent(ratio(item.taken, item.offers)), "number"],
     ["Vs everyone", (item) => `${decimal(item.lift)}×`, "number"],

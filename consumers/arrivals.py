@@ -17,7 +17,7 @@ class Arrivals:
     """Users are in the order of their ids, and each one's events in the order of arrival."""
 
     def __init__(self, events: pa.Table, woken: Sequence[str], vocabulary: Vocabulary) -> None:
-        column = {name: events[name].combine_chunks() for name in events.column_names}
+        column = {name: _whole(events[name]) for name in events.column_names}
         named = pa.concat_arrays([column["user_id"], pa.array(woken, pa.string())]).dictionary_encode()
         by_id = pc.sort_indices(named.dictionary)
         self.user_ids: list[str] = named.dictionary.take(by_id).to_numpy(zero_copy_only=False).tolist()
@@ -45,8 +45,15 @@ class Arrivals:
         self.entries["time_us"] = column["time_us"].to_numpy()[rows]
         self.entries["sequence"] = column["sequence"].fill_null(0).to_numpy()[rows]
         self.entries["code"] = _codes(column["action"], rows, self.kinds, vocabulary)
-        self.event_ids: Array = hashes(text_bytes(column["event_id"].fill_null("")))[rows]
+        self.event_ids: Array = np.zeros(len(rows), np.int64)
+        if column["event_id"].null_count < events.num_rows:
+            self.event_ids = hashes(text_bytes(column["event_id"].fill_null("")))[rows]
         self.baskets = column["basket"]
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _stable_order(users: Array, count: int) -> Array:

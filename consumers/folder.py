@@ -105,7 +105,7 @@ class FolderEngine:
         shard, model = self.shard, self._models.serving()
         requests = self._database.connection.execute("SELECT id, user_id FROM erasure_requests").fetchall()
         events = pa.concat_tables([decoded.events, *[erasure(user_id) for _, user_id in requests]])
-        delta = shard.plan(events, model, closing)
+        delta = shard.plan(events.combine_chunks(), model, closing)
         step = delta and shard.run(delta, model)
         # An erasure is written as a checkpoint, since the deltas before it hold the user's events.
         checkpoint = shard.checkpoint_due or bool(step and step.erased)

@@ -3,13 +3,16 @@
 Decoding holds the interpreter's lock, so on a thread it would only take turns with the engine.
 """
 
+import gc
 import logging
 import multiprocessing
+import pickle
 import signal
+import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from logging.handlers import QueueHandler
-from multiprocessing.connection import Connection
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -32,12 +35,12 @@ def read_ahead(
         yield from read_files(paths, Decoder(settings), marks)
         return
     context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
+    ours, theirs = socket.socketpair()
     reader = context.Process(target=_read, args=(theirs, paths, settings, marks), daemon=True)
     reader.start()
     theirs.close()
     try:
-        while (message := ours.recv()) is not None:
+        while (message := _receive(ours)) is not None:
             if isinstance(message, Exception):
                 raise message
             if isinstance(message, logging.LogRecord):
@@ -49,18 +52,40 @@ def read_ahead(
     finally:
         reader.kill()
         reader.join()
+        ours.close()
 
 
 def _read(
-    parent: Connection, paths: Sequence[Path], settings: IntakeSettings, marks: Mapping[str, bytes]
+    parent: socket.socket, paths: Sequence[Path], settings: IntakeSettings, marks: Mapping[str, bytes]
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
-    queue: Any = SimpleNamespace(put_nowait=parent.send)
+    gc.set_threshold(20_000)  # Each search for cycles would walk a batch's long lists.
+    queue: Any = SimpleNamespace(put_nowait=partial(_send, parent))
     logging.getLogger().addHandler(QueueHandler(queue))
     with suppress(ConnectionError):  # The parent has gone.
         try:
             for chunk in read_files(paths, Decoder(settings), marks):
-                parent.send(chunk)
-            parent.send(None)
+                _send(parent, chunk)
+            _send(parent, None)
         except IntakeError as error:
-            parent.send(error)
+            _send(parent, error)
+
+
+def _send(link: socket.socket, message: object) -> None:
+    data = pickle.dumps(message, 5)
+    link.sendall(len(data).to_bytes(8))
+    link.sendall(data)
+
+
+def _receive(link: socket.socket) -> Any:
+    return pickle.loads(_take(link, int.from_bytes(_take(link, 8))))
+
+
+def _take(link: socket.socket, size: int) -> bytes:
+    """In one call. A multiprocessing Pipe takes hundreds, and after each waits for the interpreter's lock."""
+    data = b""
+    while len(data) < size:  # A signal can cut the wait short.
+        if not (more := link.recv(size - len(data), socket.MSG_WAITALL)):
+            raise EOFError
+        data += more
+    return data

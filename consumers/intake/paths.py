@@ -160,6 +160,15 @@ class Shape:
         except AttributeError:  # Some are not objects.
             return list(map(getattr, values, repeat(name), repeat(self.missing)))
 
+    def columns(self, values: list[Any]) -> dict[str, list[Any]]:
+        """Every member at once, which visits each object once and not once for each key."""
+        try:
+            cells = reduce(operator.iadd, map(msgspec.structs.astuple, values), [])
+        except TypeError:  # Some are not objects.
+            blank = self.struct()
+            return self.columns([value if type(value) is self.struct else blank for value in values])
+        return {key: cells[place :: len(self.members)] for place, key in enumerate(self.members)}
+
     def _opened(self, values: list[Any]) -> list[Any]:
         """A path that goes on into a string reads the string as JSON."""
         parsed = iter(parse_each(self.parse, [value for value in values if type(value) is str])[0])

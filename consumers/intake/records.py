@@ -76,7 +76,8 @@ class Parser:
         for sign in signs:
             likely |= np.fromiter(map(bytes.find, values, repeat(sign)), np.int64, len(values)) >= 0
         suspects = likely.nonzero()[0].tolist()
-        records, held, problems = self._read([values[row] for row in suspects], rows, level)
+        read, held, problems = self._read([values[row] for row in suspects], rows, level)
+        records = read.records
         counts = np.ones(len(values), np.int64)
         opened: list[bytes] = []
         envelopes: list[Envelope] = [None] * len(values)
@@ -97,7 +98,8 @@ class Parser:
             return events, rows, None
         if owners:
             parsed, raws = [records[place] for place in owners], [values[suspects[place]] for place in owners]
-            own = self._rows(parsed, raws, (self._rows(parsed, raws), np.arange(len(owners))))
+            own = self._rows(parsed, raws)
+            own.envelopes = self._rows(parsed, raws), np.arange(len(owners))
             columns = [each.to_pylist() for path in self._outer if (each := own.text(path)[0]) is not None]
             for place, record, raw, *cells in zip(owners, parsed, raws, *columns, strict=True):
                 envelopes[suspects[place]] = record, raw, "".join(f"{c}," for c in cells if c).encode()
@@ -121,23 +123,25 @@ class Parser:
                     found.envelopes.append(envelope[0])
                     found.raw_envelopes.append(envelope[1])
                 places[row] = len(found.envelopes) - 1
-        records, raws, rows, places = self._open(values, origins, places, 0, found)
-        outer = (self._rows(found.envelopes, found.raw_envelopes), places) if found.envelopes else None
-        return self._rows(records, raws, outer), rows, found.refused
+        events, rows, places = self._open(values, origins, places, 0, found)
+        if found.envelopes:
+            events.envelopes = self._rows(found.envelopes, found.raw_envelopes), places
+        return events, rows, found.refused
 
-    def _rows(self, records: list[Any], raws: list[Any], outer: Any = None) -> JsonRows:
-        return JsonRows(self._shape, self._shop_shape, records, raws, outer)
+    def _rows(self, records: list[Any], raws: list[Any]) -> JsonRows:
+        return JsonRows(self._shape, self._shop_shape, records, raws)
 
     def _open(
         self, values: list[Any], origins: Indices, places: Indices, level: int, found: _Found
-    ) -> tuple[list[Any], list[Any], Indices, Indices]:
+    ) -> tuple[JsonRows, Indices, Indices]:
         """Put in place of each container the events that it holds.
 
-        Gives their records, their text, the row of `values` that each came from, and its envelope's place.
+        Also gives the row of `values` that each came from, and its envelope's place.
         """
-        records, held, problems = self._read(values, origins, level)
+        read, held, problems = self._read(values, origins, level)
         if not held and not problems:
-            return records, values, np.arange(len(values)), places
+            return read, np.arange(len(values)), places
+        records = read.records
         found.refused += [
             Refused(int(origins[row]), bytes(values[row]), why) for row, why in problems.items()
         ]
@@ -147,7 +151,7 @@ class Parser:
         events, raws = list(compress(records, flags)), list(compress(values, flags))
         owners = sorted(held.keys() - problems.keys())
         if not owners:
-            return events, raws, kept, places[kept]
+            return self._rows(events, raws), kept, places[kept]
 
         places = places.copy()
         for row in owners if self._reads_envelopes else ():
@@ -157,21 +161,19 @@ class Parser:
                 found.raw_envelopes.append(values[row])
         parents = np.repeat(owners, [len(held[row]) for row in owners])
         children = [value for row in owners for value in held[row]]
-        more, more_raws, rows, inner = self._open(
-            children, origins[parents], places[parents], level + 1, found
-        )
+        more, rows, inner = self._open(children, origins[parents], places[parents], level + 1, found)
         if not events:
-            return more, more_raws, parents[rows], inner
+            return more, parents[rows], inner
         rows = np.concatenate([kept, parents[rows]])
         order = np.argsort(rows, kind="stable")
         events, raws = (
-            list(map(both.__getitem__, order.tolist())) for both in (events + more, raws + more_raws)
+            list(map(both.__getitem__, order.tolist())) for both in (events + more.records, raws + more.raws)
         )
-        return events, raws, rows[order], np.concatenate([places[kept], inner])[order]
+        return self._rows(events, raws), rows[order], np.concatenate([places[kept], inner])[order]
 
     def _read(
         self, values: list[Any], origins: Indices, level: int
-    ) -> tuple[list[Any], Held, dict[int, Refusal]]:
+    ) -> tuple[JsonRows, Held, dict[int, Refusal]]:
         limits = self._limits
         sizes = np.fromiter(map(len, values), np.int64, len(values))
         large = (sizes > min(limits.body_events, limits.body_bytes)).nonzero()[0].tolist()
@@ -180,7 +182,8 @@ class Parser:
             [b"[]" if row in problems else value for row, value in enumerate(values)] if problems else values
         )
         records, failures = parse_each(self._parse, texts)
-        held = self._containers(records, values)
+        read = self._rows(records, values)
+        held = self._containers(read)
         for row, error in failures:
             pieces = self._pieces(bytes(values[row])) if level < _ROUNDS else None
             if pieces is None:
@@ -199,7 +202,7 @@ class Parser:
             problems |= dict.fromkeys(crowded, past_limit(limits, "body_events", "the number of events"))
         if held:
             sizes[list(held)] = 0
-        return records, held, problems | self._past_limits(values, sizes)
+        return read, held, problems | self._past_limits(values, sizes)
 
     def _too_much(self, text: bytes) -> Refusal | None:
         """Found before parsing, which would make an object of each of millions of tiny values."""
@@ -211,9 +214,8 @@ class Parser:
             return past_limit(limits, "body_events", "the number of events")
         return None
 
-    def _containers(self, records: list[Any], values: list[Any]) -> Held:
-        rows = self._rows(records, values)
-        held = _lists(records)
+    def _containers(self, rows: JsonRows) -> Held:
+        held = _lists(rows.records)
         for path in self._envelope:
             if lists := _lists(rows.values(path) or []):
                 # An event may have a list of its own under the envelope's key.

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -68,33 +69,25 @@ def shape_of(paths: Iterable[Path], missing: Any = None) -> Shape:
 class JsonRows(Rows):
     omits_nulls = True
 
-    def __init__(
-        self,
-        shape: Shape,
-        shop_shape: Shape,
-        records: list[Any],
-        raws: Sequence[Any],
-        envelopes: "tuple[JsonRows, Indices] | None" = None,
-    ) -> None:
-        """`envelopes` holds the batch's envelopes, and each row's place among them or -1."""
-        self.size = len(records)
+    def __init__(self, shape: Shape, shop_shape: Shape, records: list[Any], raws: list[Any]) -> None:
+        self.size, self.records, self.raws = len(records), records, raws
         self._shape, self._shop_shape = shape, shop_shape
-        self._records, self._raws, self._envelopes = records, raws, envelopes
-        self._members: dict[str, list[Any] | None] = {}
+        # The batch's envelopes, and each row's place among them or -1.
+        self.envelopes: tuple[JsonRows, Indices] | None = None
 
     def values(self, path: Path) -> list[Any] | None:
         if not path.outer:
             return self._inner(path.steps)
-        if self._envelopes is None:
+        if self.envelopes is None:
             return None
-        envelopes, places = self._envelopes
+        envelopes, places = self.envelopes
         values = envelopes._inner(path.steps)
         return values and list(map([*values, None].__getitem__, places.tolist()))
 
     def _text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
-        if not path.outer or self._envelopes is None:
+        if not path.outer or self.envelopes is None:
             return super()._text(path)
-        envelopes, places = self._envelopes
+        envelopes, places = self.envelopes
         text, others = as_text([*(envelopes._inner(path.steps) or [None] * envelopes.size), None])
         # Every event gets a copy, so keep no more than shows that it is too long.
         text = pc.utf8_slice_codeunits(text, 0, LONGEST_ID + 1).take(places % len(text))
@@ -102,30 +95,34 @@ class JsonRows(Rows):
 
     def _inner(self, steps: Sequence[Step]) -> list[Any] | None:
         key = str(steps[0])
-        if key not in self._members:
-            column = self._shape.member(self._records, key)
-            missing = self._shape.missing
-            empty = not column or (column[0] is missing and column.count(missing) == self.size)
-            self._members[key] = None if empty else column
-        column = self._members[key]
+        column = self._members.get(key)
         return column and self._shape.members[key].follow(column, steps[1:])
 
+    @cached_property
+    def _members(self) -> dict[str, list[Any]]:
+        """The outermost keys that some record has."""
+        missing = self._shape.missing
+        return {
+            key: column
+            for key, column in self._shape.columns(self.records).items()
+            if column and (column[0] is not missing or column.count(missing) < self.size)
+        }
+
     def raw(self, row: int) -> bytes:
-        return bytes(self._raws[row])
+        return bytes(self.raws[row])
 
     def shop(self, rows: Indices) -> "JsonRows":
-        raws = [self._raws[row] for row in rows.tolist()]
+        raws = [self.raws[row] for row in rows.tolist()]
         records, failures = parse_each(self._shop_shape.parse, raws)
-        envelopes = None
-        if self._envelopes:
-            outer, places = self._envelopes
+        shop = JsonRows(self._shop_shape, self._shop_shape, records, raws)
+        if self.envelopes:
+            outer, places = self.envelopes
             wanted = sorted(set(places[rows].tolist()) - {-1})
             moved = {place: new for new, place in enumerate(wanted)}
-            envelopes = (
+            shop.envelopes = (
                 outer.shop(np.array(wanted, np.int64)),
                 np.array([moved.get(place, -1) for place in places[rows].tolist()], np.int64),
             )
-        shop = JsonRows(self._shop_shape, self._shop_shape, records, raws, envelopes)
         shop.unreadable = {row: unparsable(error, bytes(raws[row])) for row, error in failures}
         return shop
 

@@ -9,6 +9,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
+from playstyle.consumers.intake.files import CHUNK_EVENTS
 from playstyle.storage.database import FILE_NAME
 from support.inlets import Files
 from support.service import COMMAND, environment, export, playstyle, wait_for
@@ -92,7 +93,9 @@ def test_a_file_that_gives_nothing_fails_the_command(tmp_path, options):
 
 def test_a_killed_ingest_resumes(tmp_path):
     """The pipe stays open, so the kill surely comes between the first commit and the last."""
-    rows = "".join(f"u{i % 100},{TEN + i // 100},a{i % 7}\n" for i in range(500_000))
+    count = 2 * CHUNK_EVENTS
+    users = count // 5000
+    rows = "".join(f"u{i % users},{TEN + i // users},a{i % 7}\n" for i in range(count))
     (path := tmp_path / "a.csv").write_text("user_id,timestamp,event\n" + rows)
     data = tmp_path / "data"
 
@@ -108,6 +111,6 @@ def test_a_killed_ingest_resumes(tmp_path):
             wait_for(committed)
         finally:
             process.kill()
-    assert 0 < sum(user["actions"] for user in Files(tmp_path, {}).export("users")) < 500_000
+    assert 0 < sum(user["actions"] for user in Files(tmp_path, {}).export("users")) < count
     playstyle("ingest", path, "--data", data)
-    assert [(user["actions"], user["sessions"]) for user in export("users", data)] == [(5000, 1)] * 100
+    assert [(user["actions"], user["sessions"]) for user in export("users", data)] == [(5000, 1)] * users

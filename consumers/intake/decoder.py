@@ -7,7 +7,9 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +55,15 @@ class _Verdicts:
                 self.problems[row] = why
 
 
+class _Traced(NamedTuple):
+    """What was decoded, with the value that each event, filtered event and reject came in."""
+
+    events: pa.Table
+    origins: Indices
+    filtered: Indices
+    rejects: list[tuple[int, Reject]]
+
+
 class Decoder:
     """Decodes telemetry as `settings` describe it. It keeps nothing between calls, so threads may share one.
 
@@ -86,6 +97,17 @@ class Decoder:
                 return Decoded(rejects=[_reject(Refused(0, body, why), None, source)])
         return self.decode_values([body], lambda _: source)
 
+    def decode_bodies(self, bodies: list[bytes]) -> list[Decoded]:
+        """As `decode_body` on each, none gzipped. Many small ones cost little more than one."""
+        found = self._decode(*self.parser.parse(bodies), lambda _: None, live=True)
+        bounds = found.origins.searchsorted(np.arange(len(bodies) + 1)).tolist()
+        filtered = np.bincount(found.filtered, minlength=len(bodies)).tolist()
+        rejects: list[list[Reject]] = [[] for _ in bodies]
+        for origin, reject in found.rejects:
+            rejects[origin].append(reject)
+        events = [found.events.slice(start, stop - start) for start, stop in pairwise(bounds)]
+        return list(map(Decoded, events, rejects, filtered))
+
     def decode_records(self, data: Any, offsets: Indices, source: Source) -> Decoded:
         """Kafka values, laid end to end in `data`: value i is `data[offsets[i]:offsets[i + 1]]`."""
         ends = pa.py_buffer(np.ascontiguousarray(offsets, np.int64).data)
@@ -104,20 +126,25 @@ class Decoder:
         self, rows: Rows, origins: Indices, refused: Sequence[Refused], source: Source, live: bool = False
     ) -> Decoded:
         """Parsed records. Row i came in value `origins[i]`, which `source` names for a reject."""
+        found = self._decode(rows, origins, refused, source, live)
+        return Decoded(found.events, [reject for _, reject in found.rejects], len(found.filtered))
+
+    def _decode(
+        self, rows: Rows, origins: Indices, refused: Sequence[Refused], source: Source, live: bool
+    ) -> _Traced:
         rejects = [(each.origin, _reject(each, None, source(each.origin))) for each in refused]
-        events, filtered = EVENTS.empty_table() if not rows.size else None, 0
-        if events is None:
-            names, kinds = self._namer.read(rows)
-            verdicts = _Verdicts(kinds != FILTERED)
-            filtered = rows.size - int(verdicts.good.sum())
-            columns = self._columns(rows, names, kinds, verdicts, live)
-            events = self._with_baskets(rows, columns, kinds, verdicts)
-            for row, why in sorted(verdicts.problems.items()):
-                origin, user = int(origins[row]), columns["user_id"][row].as_py()
-                user = user if user and len(user.encode()) <= self.limits.id_bytes else None
-                rejects.append((origin, _reject(Refused(origin, rows.raw(row), why), user, source(origin))))
-        rejects.sort(key=lambda pair: pair[0])
-        return Decoded(events, [reject for _, reject in rejects], filtered)
+        if not rows.size:
+            return _Traced(EVENTS.empty_table(), origins, origins, sorted(rejects, key=itemgetter(0)))
+        names, kinds = self._namer.read(rows)
+        verdicts = _Verdicts(kinds != FILTERED)
+        filtered = origins[~verdicts.good]
+        columns = self._columns(rows, names, kinds, verdicts, live)
+        events, copies = self._with_baskets(rows, columns, kinds, verdicts)
+        for row, why in sorted(verdicts.problems.items()):
+            origin, user = int(origins[row]), columns["user_id"][row].as_py()
+            user = user if user and len(user.encode()) <= self.limits.id_bytes else None
+            rejects.append((origin, _reject(Refused(origin, rows.raw(row), why), user, source(origin))))
+        return _Traced(events, origins.repeat(copies), filtered, sorted(rejects, key=itemgetter(0)))
 
     def _columns(
         self, rows: Rows, names: Text, kinds: Any, verdicts: _Verdicts, live: bool
@@ -214,8 +241,10 @@ class Decoder:
                 verdicts.refuse_each([(row, Refusal(Reason.BAD_FIELD, detail))])
         return pc.replace_with_mask(text, pa.array(odd), pa.array(mended, pa.string())).cast(pa.int64())
 
-    def _with_baskets(self, rows: Rows, columns: dict[str, Any], kinds: Any, verdicts: _Verdicts) -> pa.Table:
-        """The good rows, in which an order of several items has become a purchase of each."""
+    def _with_baskets(
+        self, rows: Rows, columns: dict[str, Any], kinds: Any, verdicts: _Verdicts
+    ) -> tuple[pa.Table, Indices]:
+        """The events, and how many each row gave: an order of several items is a purchase of each."""
         shopping = np.flatnonzero((kinds >= Kind.OFFER) & verdicts.good)
         copies = verdicts.good.astype(np.int64)
         baskets: list[bytes] = []
@@ -242,7 +271,7 @@ class Decoder:
             holds = kinds >= Kind.OFFER
             places: Any = pa.array(np.cumsum(holds) - 1, mask=~holds)
             column = pa.array(baskets, pa.binary()).take(places)
-        return pa.Table.from_arrays([*arrays.values(), column], schema=EVENTS)
+        return pa.Table.from_arrays([*arrays.values(), column], schema=EVENTS), copies
 
 
 def _whole_number(text: str) -> str | None:

@@ -1,22 +1,19 @@
 """`POST /v1/events`."""
 
-import asyncio
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from ...consumers.intake.decoder import GZIP
 from ...consumers.transport import UnavailableError
 from ..runtime import Runtime
 from .bodies import JSON, describe, json_response, read_body
+from .decoding import Decoding
 from .routing import route, settled, started
 
 _SHOWN_REJECTS = 10
-_INLINE_BYTES = 1000  # A few events decode faster than a thread can take turns with the event loop.
 _REQUEST_BYTES = 16 << 10  # What a waiting request costs, apart from its body.
 
 Id = str | int
@@ -100,7 +97,7 @@ def add_routes(router: APIRouter, runtime: Runtime) -> None:
     seconds = runtime.settings.http.timeout_seconds
     limit = runtime.settings.intake.limits.body_bytes
     backlog = Backlog(runtime.settings.http.max_pending_bytes)
-    decoders = ThreadPoolExecutor(2, "decode")
+    decode = Decoding(runtime.decoder)
 
     @route(router, "POST", "/v1/events", _description())
     async def post_events(request: Request) -> Response:
@@ -111,12 +108,8 @@ def add_routes(router: APIRouter, runtime: Runtime) -> None:
         with backlog.admit() as charge:
             body = await read_body(request, limit, seconds, charge)
             await started(runtime)
-            if len(body) < _INLINE_BYTES and not body.startswith(GZIP):
-                decoded = runtime.decoder.decode_body(body)
-            else:
-                decoded = await asyncio.wrap_future(decoders.submit(runtime.decoder.decode_body, body))
-                # A small gzipped body can hold many events.
-                charge(max(0, decoded.events.nbytes - len(body)))
+            decoded = await decode(body)
+            charge(max(0, decoded.events.nbytes - len(body)))  # A small gzipped body can hold many events.
             counts = await settled(
                 runtime.transport.submit(decoded),
                 seconds,

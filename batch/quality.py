@@ -1,4 +1,4 @@
-"""The live predictive loss of both models, and the drift detector that calls an early refit.
+"""The live predictive loss of both models. A rise in either calls an early refit.
 
 A row is scored by the serving model only if that model's refit has not seen it.
 """
@@ -8,20 +8,21 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..models import choice
-from ..models.choice import ChoiceModel, Choices
+from ..models.choice import ChoiceModel
 from ..models.strategies.inference import held_out_log_likelihood
 from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
-from ..online.records import PURCHASES
-from ..storage.erasure import KEY_SPACE, user_keys
+from ..storage.erasure import user_keys
 from ..storage.models import ModelStore
-from .tables import CHOICE_COLUMNS, to_choices, to_sessions
+from .drift import RollingLoss
+from .panel import Panel
+from .tables import to_sessions
 
 log = logging.getLogger(__name__)
 
@@ -30,86 +31,18 @@ ROUND_SECONDS = 0.5
 LONGEST_REST_SECONDS = 30
 ROUND_SESSIONS = 1000
 ROUND_PURCHASES = 10_000
-ROUND_BUYERS = 300  # Of those purchases, this many are scored; the others only join histories.
-PANEL_ROWS = 50_000  # The purchases remembered as history for later ones.
-PANEL_HISTORY = 50
-WINDOW = 2000
-LATEST = 200
-FALSE_ALARM = 1e-4  # ADWIN's delta.
-LEAST_RISE = 0.02  # Of the loss. A smaller one, however certain, can wait for the period.
-LOSS_LIMIT = 10.0  # ADWIN's bound is for bounded values.
 
 
 class QualityStatus(NamedTuple):
-    strategy_loss: float | None  # Nats for each transition, over the last WINDOW sessions scored.
+    strategy_loss: float | None  # Nats for each transition, over the last `drift.WINDOW` sessions scored.
     choice_loss: float | None  # Nats for each purchase, likewise.
     drift_alarms: int
 
 
-class _Loss:
-    def __init__(self) -> None:
-        from river import drift, stats, utils  # Takes a second or two.
-
-        self._detector: Any = drift.ADWIN(delta=FALSE_ALARM)
-        self._mean: Any = utils.Rolling(stats.Mean, window_size=WINDOW)
-        self._latest: Any = utils.Rolling(stats.Mean, window_size=LATEST)
-        self.value: float | None = None
-
-    def add(self, log_likelihoods: np.ndarray, counts: np.ndarray) -> bool:
-        """Whether the loss has risen."""
-        seen, risen = counts > 0, False
-        losses = np.fmin(-log_likelihoods[seen] / counts[seen], LOSS_LIMIT)
-        for loss, count in zip(losses.tolist(), counts[seen].tolist(), strict=True):
-            usual, variance = (
-                self._detector.estimation,
-                self._detector.variance / max(self._detector.width, 1),
-            )
-            self._mean.update(loss, count)
-            self._latest.update(loss)
-            self._detector.update(loss)
-            # ADWIN flags a fall too, and its own mean is still mostly of old values when it does.
-            if self._detector.drift_detected:
-                noise = 2 * (max(variance, 0) / LATEST) ** 0.5
-                risen |= self._latest.get() - noise > usual * (1 + LEAST_RISE)
-            self.value = self._mean.get()
-        return risen
-
-
-class _Panel:
-    """Recent purchases of the users with the lowest hashes: as many as fit, and always the same ones."""
-
-    def __init__(self) -> None:
-        self._limit = KEY_SPACE - 1
-        self._keys = np.empty(0, np.int64)
-        self._rows = PURCHASES.empty_table().select(CHOICE_COLUMNS)
-
-    def add(self, purchases: pa.Table) -> tuple[Choices, np.ndarray]:
-        """Some of the buyers' histories, each ending in their first new purchase, and where that is."""
-        new_keys = user_keys(purchases["user_id"])
-        members = np.flatnonzero(new_keys <= self._limit)
-        keys = np.concatenate([self._keys, new_keys[members]])
-        rows = pa.concat_tables([self._rows, purchases.select(CHOICE_COLUMNS).take(members)])
-        order = np.argsort(keys, kind="stable")
-        keys = keys[order]
-
-        buyers = np.unique(new_keys[members])[:ROUND_BUYERS]
-        cut = self._keys.searchsorted(buyers, "right") - self._keys.searchsorted(buyers)
-        starts = keys.searchsorted(buyers)
-        scored = [order[start : start + known + 1] for start, known in zip(starts, cut, strict=True)]
-        histories = to_choices(rows.take(np.concatenate([order[:0], *scored])))
-
-        kept = np.flatnonzero(keys.searchsorted(keys, "right") - np.arange(len(keys)) <= PANEL_HISTORY)
-        if len(kept) > PANEL_ROWS:
-            self._limit = int(keys[kept[PANEL_ROWS]]) - 1
-            kept = kept[keys[kept] <= self._limit]
-        self._keys, self._rows = keys[kept], rows.take(order[kept])
-        return histories, cut
-
-
 def warm_up() -> None:
     """Import river and load the kernels, which would otherwise hold up requests at the first round."""
-    model = StrategyModel(("s1",), ("",), ("a",), np.ones((1, 1, 1)), np.ones(1), np.ones(1))
-    _Loss().add(*held_out_log_likelihood(model, Sessions.from_users([[["a", "a"]]])))
+    model = StrategyModel.uniform(("a",))
+    RollingLoss().add(*held_out_log_likelihood(model, Sessions.from_users([[["a", "a"]]])))
     user_keys(pa.array(["u"]))
 
 
@@ -119,8 +52,8 @@ class Quality:
         self._on_drift = on_drift
         self._sessions: deque[pa.Table] = deque(maxlen=100)
         self._purchases: deque[pa.Table] = deque(maxlen=100)
-        self._panel = _Panel()
-        self._losses: dict[str, _Loss] = {}
+        self._panel = Panel()
+        self._losses: dict[str, RollingLoss] = {}
         self._alarms = self._version = 0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="quality", daemon=True)
@@ -178,9 +111,9 @@ class Quality:
             *choice.held_out_log_likelihood(model, histories, cut)
         )
 
-    def _loss(self, name: str) -> _Loss:
+    def _loss(self, name: str) -> RollingLoss:
         if name not in self._losses:
-            self._losses[name] = _Loss()
+            self._losses[name] = RollingLoss()
         return self._losses[name]
 
     def _run(self) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..models.choice import Choices
+from ..models.ragged import offsets_of
 from ..models.strategies.inference import infer
 from ..models.strategies.model import StrategyModel
-from ..models.strategies.sessions import Sessions, offsets_of
+from ..models.strategies.sessions import Sessions
 from ..storage.parts import Part
 from .promotion import HOLDOUT_COLUMNS, Holdout
 from .tables import CHOICE_COLUMNS, to_choices, to_sessions

@@ -8,7 +8,8 @@ import pyarrow.compute
 from numpy.typing import NDArray
 
 from ..models.choice import MAX_FEATURES, PRICE, Choices
-from ..models.strategies.sessions import Sessions, offsets_of, ranges
+from ..models.ragged import offsets_of, ranges
+from ..models.strategies.sessions import Sessions
 
 pc: Any = pyarrow.compute
 

@@ -57,6 +57,5 @@ def rehearse_choices(job: Job, choices: Choices) -> Verdict:
 
 def _one_chain(model: StrategyModel) -> StrategyModel:
     """The steps of all strategies, pooled."""
-    visits = model.eta.sum(axis=2) if model.visits is None else model.visits
-    eta = np.einsum("ks,kst->st", visits + 1, model.transitions)[None]
+    eta = np.einsum("ks,kst->st", model.row_counts + 1, model.transitions)[None]
     return StrategyModel(("all",), ("all",), model.actions, eta, np.ones(1), np.ones(1))

@@ -3,7 +3,6 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pyarrow as pa
 
 from ..models.strategies.model import StrategyModel
@@ -18,7 +17,7 @@ from .shard import Shard
 
 def warm_up() -> None:
     """Run a throwaway shard through a step that reaches every kernel."""
-    model = Model(1, StrategyModel(("s1",), ("",), ("a",), np.ones((1, 1, 1)), np.ones(1), np.ones(1)))
+    model = Model(1, StrategyModel.uniform(("a",)))
     rows = [
         {"user_id": "u", "time_us": n * 10**10, "kind": Kind.ACTION, "action": "a", "event_id": str(n)}
         for n in range(RETAINED_SESSIONS + 1)

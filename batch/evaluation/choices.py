@@ -12,19 +12,16 @@ from ...models.choice.dag import TooLargeError
 from ...models.choice.evidence import blocks_of, standard_error
 from ...models.choice.fitting import fit
 from ...models.choice.offers import Offers
-from ...models.choice.ragged import below_best
 from ...models.choice.scoring import METHODS, Scorer, log_likelihoods
 from ...models.choice.settings import ChoiceSettings
+from ...models.ragged import below_best
+from .errors import EvaluationError
 
 # `graph` is exact wherever that is affordable for a whole data set.
 COMPARED = tuple(method for method in METHODS if method != "exact")
 BETTER, NO_BETTER = "better than MNL", "no better than MNL"
 MAX_TEST_USERS = 3000
 BINS = 10
-
-
-class EvaluationError(ValueError):
-    """The data do not allow a comparison. The message is for users."""
 
 
 class Bin(msgspec.Struct):

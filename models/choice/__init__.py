@@ -1,11 +1,11 @@
 """What a player will take from an offer.
 
-`ChoicePredictor`, `MNL` and `NestedMNL` are the ways in for a notebook. Names load on first use, since the
-command line imports this package for its settings alone.
+`ChoicePredictor`, `MNL` and `NestedMNL` are the ways in for a notebook.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ..lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .choices import MAX_FEATURES as MAX_FEATURES
@@ -37,14 +37,4 @@ _EXPORTS = {
     "scoring": ("METHODS", "held_out_log_likelihood"),
     "settings": ("ChoiceSettings",),
 }
-_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
-
-
-def __dir__() -> list[str]:
-    return sorted(_MODULES)
+__getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)

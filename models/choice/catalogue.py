@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ..ragged import offsets_of, owners
 from .choices import Choices
 from .offers import BLOCK_ENTRIES, DECLINE, POOLED, Offers, complete_offers
-from .ragged import offsets_of, owners
 from .settings import Ownership
 
 MAX_ITEMS = 50_000  # The commonest have weights of their own; the rest share one with new items.

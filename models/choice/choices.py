@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .ragged import gather, offsets_of, spans
+from ..ragged import check_offsets, gather, offsets_of, spans
 
 PRICE = "price"
 MAX_FEATURES = 32
@@ -69,12 +69,8 @@ class Choices:
 
     def __post_init__(self) -> None:
         # Kernels index with these unchecked.
-        for name, offsets, end in (
-            ("offer_offsets", self.offer_offsets, len(self.offered)),
-            ("user_offsets", self.user_offsets, len(self)),
-        ):
-            if len(offsets) == 0 or offsets[0] != 0 or offsets[-1] != end or (np.diff(offsets) < 0).any():
-                raise ValueError(f"{name} must rise from 0 to {end}")
+        check_offsets("offer_offsets", self.offer_offsets, len(self.offered))
+        check_offsets("user_offsets", self.user_offsets, len(self))
         for name, codes, lowest, count in (
             ("offered", self.offered, 0, len(self.items)),
             ("chosen", self.chosen, -1, len(self.items)),

@@ -1,11 +1,11 @@
 """The part of a preference graph that bears on some offers, laid out for the kernels."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..compiled import kernel
-from .ragged import offsets_of
+from ..ragged import offsets_of
 
 # Items further apart than this on the log scale are ranked with certainty, to the last bit of a float.
 CERTAIN_GAP = 40.0
@@ -19,8 +19,7 @@ class TooLargeError(ValueError):
     """The method that was asked for would take too long on this graph."""
 
 
-@dataclass(frozen=True, eq=False)
-class Dag:
+class Dag(NamedTuple):
     """Parents are numbered before their children, and winners (nodes with a child) before all others."""
 
     weights: np.ndarray  # float[n], the exponentials of the MNL weights

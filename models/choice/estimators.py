@@ -1,12 +1,12 @@
 """The choice models for a notebook, in scikit-learn's manner."""
 
-import inspect
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
+from ..estimator import Estimator
 from .choices import Choices, Purchase
 from .fitting import fit, fit_population
 from .logit import Logit
@@ -19,10 +19,6 @@ from .settings import ChoiceSettings, Ownership
 Row = Purchase | Mapping[str, Any] | Sequence[str]
 
 
-class NotFittedError(ValueError, AttributeError):
-    pass
-
-
 def _read(rows: Iterable[Row], taken: Iterable[str | None] | None) -> list[tuple[Hashable, Purchase]]:
     """Each row's user, if it names one, and its purchase."""
     if isinstance(rows, Mapping | str):
@@ -32,6 +28,8 @@ def _read(rows: Iterable[Row], taken: Iterable[str | None] | None) -> list[tuple
         if isinstance(row, str):
             raise ValueError(f"each row of X must be a purchase or a list of offered items, not {row!r}")
         if isinstance(row, Mapping):
+            if isinstance(row.get("offered"), str):
+                raise ValueError(f"offered must be a list of items, not {row['offered']!r}")
             fields = (row.get(name) for name in ("item", "offered", "category", "prices", "features"))
             read.append((row.get("user_id"), Purchase(*fields)))
         else:
@@ -51,26 +49,13 @@ def _by_user(rows: Iterable[tuple[Hashable, Purchase]]) -> dict[Hashable, list[P
     return histories
 
 
-class _Estimator:
+class _ChoiceEstimator(Estimator):
     """`X` is a list of rows in time order, and `y`, if given, the item taken from each (None to decline)."""
 
     method: str
     model_: ChoiceModel
     histories_: dict[Hashable, list[Purchase]]
     strategies_: dict[Hashable, Mapping[str, float]]
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def set_params(self, **params: Any) -> Self:
-        for name, value in params.items():
-            if name not in self.get_params():
-                raise ValueError(f"{type(self).__name__} has no parameter {name!r}")
-            setattr(self, name, value)
-        return self
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.get_params().items())})"
 
     def fit(
         self,
@@ -155,9 +140,7 @@ class _Estimator:
 
     @property
     def _fitted(self) -> ChoiceModel:
-        if "model_" not in vars(self):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
-        return self.model_
+        return self._learnt("model_")
 
     @property
     def _logit(self) -> Logit:
@@ -167,7 +150,7 @@ class _Estimator:
         raise NotImplementedError
 
 
-class MNL(_Estimator):
+class MNL(_ChoiceEstimator):
     """Multinomial logit, with an L2 `penalty` that is learnt unless given. 0 gives maximum likelihood.
 
     >>> model = MNL().fit([["a", "b", "c"]] * 5, ["a", "a", "a", "b", "b"])
@@ -185,7 +168,7 @@ class MNL(_Estimator):
         return fit_population(choices, ChoiceSettings(self.penalty, self.ownership), nested=False)
 
 
-class NestedMNL(_Estimator):
+class NestedMNL(_ChoiceEstimator):
     """Nested logit: the items of a nest take share mostly from each other."""
 
     method = "nested"
@@ -209,7 +192,7 @@ class NestedMNL(_Estimator):
         return fit_population(choices, settings, nested=True)
 
 
-class ChoicePredictor(_Estimator):
+class ChoicePredictor(_ChoiceEstimator):
     """The service's whole model, with any of its methods. It remembers each user's purchases.
 
     >>> ann = {"user_id": "ann", "item": "hat", "offered": ["hat", "cap"]}

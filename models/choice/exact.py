@@ -12,8 +12,8 @@ race too, gives the probability of reaching W with none of them ranked; one of t
 import numpy as np
 
 from ..compiled import kernel
+from ..ragged import normalize
 from .dag import Dag
-from .ragged import normalize
 
 MAX_WINNERS = 62  # A set of them is the bits of an int64.
 

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..ragged import normalize, softmax
 from .dag import CycleError, Dag, TooLargeError
 from .exact import MAX_WINNERS, exact_posterior
 from .race import race_posterior
-from .ragged import normalize, softmax
 from .samplers import affordable_samples, conncomp_shares, trickle_up_shares
 
 Item = TypeVar("Item", bound=Hashable)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..ragged import below_best, softmax
 from .catalogue import Catalogue
 from .offers import Offers
-from .ragged import below_best, softmax
 
 ALONE = -1  # The nest of an item that is in none.
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ..compiled import kernel
+from ..ragged import gather, owners, spans
 from .choices import MAX_HISTORY
-from .ragged import gather, owners, spans
 
 DECLINE = 0  # The item code of taking nothing.
 POOLED = 0  # The category code of a purchase with none.

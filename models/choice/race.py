@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from ..compiled import kernel
+from ..ragged import normalize, owners
 from .dag import Dag
-from .ragged import normalize, owners
 
 SWEEPS = 500
 MAX_WORK = 6_000_000  # Nodes and edges visited by default, which bounds the time for the largest graphs.

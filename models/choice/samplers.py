@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..compiled import kernel
+from ..ragged import normalize
 from .dag import Dag, TooLargeError
-from .ragged import normalize
 
 SAMPLES = 100_000
 MAX_WORK = 100_000_000  # Nodes and edges visited by default.
@@ -43,11 +43,10 @@ def _shares(dag: Dag, samples: int, rng: np.random.Generator, rank: Callable[...
     offered[dag.offered] = True
     # A lone offer is settled as soon as one of its items is ranked.
     needed = 1 if dag.n_offers == 1 else int(offered.sum())
-    links = dag.children, dag.child_offsets, dag.parents, dag.parent_offsets
     wins, batch = np.zeros(len(dag.offered)), max(1_000_000 // count, 1)
     for done in range(0, samples, batch):
         ranks = np.full((min(batch, samples - done), count), count)
-        rank(dag.weights, phi, *links, offered, needed, rng, ranks)
+        rank(dag, phi, offered, needed, rng, ranks)
         _tally(ranks, dag.offered, dag.offer_offsets, wins)
     return normalize(wins, dag.offer_offsets)
 
@@ -80,18 +79,10 @@ def _draw(shares: np.ndarray, count: int, uniform: float) -> int:
 
 @kernel
 def _rank_by_components(
-    weights: np.ndarray,
-    phi: np.ndarray,
-    children: np.ndarray,
-    child_offsets: np.ndarray,
-    parents: np.ndarray,
-    parent_offsets: np.ndarray,
-    offered: np.ndarray,
-    needed: int,
-    rng: np.random.Generator,
-    ranks: np.ndarray,
+    dag: Dag, phi: np.ndarray, offered: np.ndarray, needed: int, rng: np.random.Generator, ranks: np.ndarray
 ) -> None:
-    count = len(weights)
+    weights, parents, parent_offsets = dag.weights, dag.parents, dag.parent_offsets
+    count, children, child_offsets = len(weights), dag.children, dag.child_offsets
     left, shares = np.zeros(count), np.zeros(count)
     component, seen = np.zeros(count, np.int64), np.zeros(count, np.int64)
     visit = 0
@@ -126,17 +117,9 @@ def _rank_by_components(
 
 @kernel
 def _rank_by_trickling(
-    weights: np.ndarray,
-    phi: np.ndarray,
-    children: np.ndarray,
-    child_offsets: np.ndarray,
-    parents: np.ndarray,
-    parent_offsets: np.ndarray,
-    offered: np.ndarray,
-    needed: int,
-    rng: np.random.Generator,
-    ranks: np.ndarray,
+    dag: Dag, phi: np.ndarray, offered: np.ndarray, needed: int, rng: np.random.Generator, ranks: np.ndarray
 ) -> None:
+    weights, parents, parent_offsets = dag.weights, dag.parents, dag.parent_offsets
     count = len(weights)
     left, shares, candidates = np.zeros(count), np.zeros(count), np.zeros(count, np.int64)
     for sample in range(len(ranks)):

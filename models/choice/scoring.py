@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..ragged import normalize, softmax
 from .blend import CONSISTENT, CONTRADICTED, NO_HISTORY, PARTS, UNIFORM_SHARE
 from .choices import MAX_HISTORY, Choices
 from .graph import GRAPH_METHODS
 from .offers import DECLINE, Offers
-from .ragged import normalize, softmax
 from .taste import Taste, taste_probabilities
 from .user_graphs import UserGraph, probabilities_from_graphs, user_graphs
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from ..ragged import gather, softmax
 from .catalogue import Catalogue
 from .evidence import is_clear
 from .logit import Logit, StrategyEffects
 from .offers import Offers
 from .optimize import maximize
-from .ragged import gather, softmax
 
 MAX_ITEMS = 2000
 PENALTIES = (16.0, 4.0, 1.0, 0.25, 0.06)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..ragged import offsets_of, owners
 from .choices import Choices
-from .ragged import offsets_of, owners
 
 
 def _distinct(rng: np.random.Generator, rows: int, n_items: int, size: int) -> np.ndarray:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..ragged import gather, offsets_of, softmax
 from .choices import MAX_HISTORY
 from .dag import Dag
 from .graph import dag_probabilities
 from .offers import DECLINE, POOLED, Offers
 from .preferences import Edges, consistent_edges
-from .ragged import gather, offsets_of, softmax
 from .samplers import affordable_samples
 
 SAMPLER_EFFORT = 0.04  # Of a library call's, since a whole data set is scored this way too.

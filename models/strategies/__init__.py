@@ -1,11 +1,11 @@
 """Playing strategies: a mixture of Markov chains over a game's actions.
 
-`StrategyMixture` is the way in for a notebook. Names load on first use, since the command line imports this
-package for its settings alone.
+`StrategyMixture` is the way in for a notebook.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ..lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .estimator import HigherOrderMixture, StrategyMixture
@@ -25,22 +25,12 @@ __all__ = [
     "infer",
 ]
 
-_MODULES = {
-    "HigherOrderMixture": "estimator",
-    "Sessions": "sessions",
-    "StrategyMixture": "estimator",
-    "StrategyModel": "model",
-    "StrategySettings": "settings",
-    "fit_strategies": "fit",
-    "infer": "inference",
+_EXPORTS = {
+    "estimator": ("HigherOrderMixture", "StrategyMixture"),
+    "fit": ("fit_strategies",),
+    "inference": ("infer",),
+    "model": ("StrategyModel",),
+    "sessions": ("Sessions",),
+    "settings": ("StrategySettings",),
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)

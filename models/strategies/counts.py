@@ -8,8 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..compiled import kernel
+from ..ragged import gather, offsets_of, owners
 from .local import Codes, Floats, Offsets
-from .sessions import Sessions, offsets_of, ranges
+from .sessions import Sessions
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,7 @@ class Counts:
     @cached_property
     def owners(self) -> Offsets:
         """[sessions]: the index of the user."""
-        return np.repeat(np.arange(len(self.user_weights)), np.diff(self.user_offsets))
+        return owners(self.user_offsets)
 
     @cached_property
     def weights(self) -> Floats:
@@ -110,9 +111,8 @@ class Counts:
 
     def take(self, sessions: Offsets) -> csr_array:
         """The rows of these sessions."""
-        lengths = np.diff(self.offsets)[sessions]
-        entries = ranges(self.offsets[sessions], lengths)
-        parts = self.values[entries], self.cells[entries], offsets_of(lengths)
+        entries, offsets = gather(self.offsets, sessions)
+        parts = self.values[entries], self.cells[entries], offsets
         return csr_array(parts, shape=(len(sessions), self.n_cells))
 
 
@@ -136,7 +136,7 @@ def occurring_keys(sessions: Sessions) -> Offsets:
 
 
 def steps_per_user(sessions: Sessions) -> Offsets:
-    return np.diff(offsets_of(np.maximum(sessions.lengths - 1, 0))[sessions.user_offsets])
+    return np.diff(offsets_of(sessions.steps)[sessions.user_offsets])
 
 
 def busy_user_steps(steps: Offsets | Floats) -> float:

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ..estimator import Estimator
 from .counts import step_keys
 from .explain import Transition, distinctive_transitions, explain_user
 from .fit import Fit, fit_strategies
@@ -25,10 +26,6 @@ Users = Iterable[Hashable] | None
 _DEFAULT = StrategySettings()
 
 
-class NotFittedError(ValueError, AttributeError):
-    """`fit` has not been called."""
-
-
 class _Grouped(NamedTuple):
     sessions: Sessions
     places: Offsets  # Where each session of the caller's went.
@@ -36,7 +33,7 @@ class _Grouped(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class _Mixture(ABC):
+class _Mixture(Estimator, ABC):
     """`X` is a list of sessions, each a list of action names; or a `Sessions`.
 
     `users` names each session's user, whose sessions must be in time order. Without it, every session is a
@@ -50,15 +47,6 @@ class _Mixture(ABC):
     decay: float | None = _DEFAULT.decay
     sample_sessions: int = _DEFAULT.sample_sessions
     random_state: int = 0
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **params: Any) -> Self:
-        if unknown := params.keys() - self.get_params().keys():
-            raise ValueError(f"{type(self).__name__} has no parameter {min(unknown)!r}")
-        vars(self).update(params)
-        return self
 
     def fit(self, X: Data, y: None = None, *, users: Users = None) -> Self:
         given = {
@@ -126,11 +114,6 @@ class _Mixture(ABC):
             self._scores(sessions), sessions.user_offsets, self.model_.prior, self.model_.decay
         )
 
-    def _result(self) -> Any:
-        if "result_" not in vars(self):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
-        return vars(self)["result_"]
-
 
 @dataclass(eq=False, kw_only=True)
 class StrategyMixture(_Mixture):
@@ -152,7 +135,7 @@ class StrategyMixture(_Mixture):
     @property
     def model_(self) -> StrategyModel:
         """Names, shares, actions, transitions and the rest."""
-        return self._result().model
+        return self._learnt("result_").model
 
     @property
     def ids_(self) -> tuple[str, ...]:
@@ -193,7 +176,7 @@ class HigherOrderMixture(_Mixture):
 
     @property
     def model_(self) -> HigherOrderModel:
-        return self._result()
+        return self._learnt("result_")
 
     @property
     def ids_(self) -> tuple[str, ...]:

@@ -54,8 +54,8 @@ def fit_strategies(
     """
     settings = settings or StrategySettings()
     reading = read_shards(shards, settings, seed, map, actions)
-    if len(reading.cells) == 0:
-        result = _without_steps(reading.sample.actions)
+    if len(reading.cells) == 0:  # No session has a second action.
+        result = _Result(StrategyModel.uniform(reading.sample.actions), [0.0], True)
     elif settings.algorithm == "paper":
         result = _as_published(reading.sample, settings, seed)
     else:
@@ -122,7 +122,7 @@ def _warm_start(previous: StrategyModel, reading: Reading) -> Guess | None:
     known = {action: code for code, action in enumerate(previous.actions)}
     codes = np.array([known.get(action, -1) for action in reading.sample.actions])
     source, target = codes[cells.contexts], codes[cells.columns]
-    visits = previous.eta.sum(axis=2) if previous.visits is None else previous.visits
+    visits = previous.row_counts
     counts = previous.transitions[:, source, target] * visits[:, source] * ((source >= 0) & (target >= 0))
     kept = np.argsort(-previous.shares, kind="stable")
     return Guess(np.ascontiguousarray(counts[kept].T), previous.prior[kept]) if counts.any() else None
@@ -142,11 +142,3 @@ def _in_every_world(corpus: Corpus, warm: Guess | None, limit: int) -> Guess:
     ]
     counts = np.hstack([warm.counts[:, kept], each[:, missing]])
     return Guess(counts, np.concatenate([warm.prior[kept], warm.prior.sum() * popularity[missing]]))
-
-
-def _without_steps(actions: tuple[str, ...]) -> _Result:
-    """The model when no session has a second action."""
-    eta, one = np.ones((1, len(actions), len(actions))), np.ones(1)
-    return _Result(
-        StrategyModel(("",), ("",), actions, eta, one, one, visits=np.zeros((1, len(actions)))), [0.0], True
-    )

@@ -55,9 +55,9 @@ def held_out_log_likelihood(model: StrategyModel, sessions: Sessions) -> HeldOut
     per_session -= np.diff(np.concatenate([[0.0], np.cumsum(charges)])[coded.session_offsets])
 
     owners, users = coded.owners, coded.n_users
-    steps = np.maximum(coded.lengths - 1, 0)
     return HeldOut(
-        np.bincount(owners, per_session, users).astype(float), np.bincount(owners, steps, users).astype(float)
+        np.bincount(owners, per_session, users).astype(float),
+        np.bincount(owners, coded.steps, users).astype(float),
     )
 
 

@@ -54,6 +54,17 @@ class StrategyModel:
         if not 0 < self.decay <= 1:
             raise ValueError(f"decay must be above 0 and at most 1, not {self.decay}")
 
+    @classmethod
+    def uniform(cls, actions: tuple[str, ...]) -> Self:
+        """One strategy, which has seen no step and so takes them all alike."""
+        eta, one = np.ones((1, len(actions), len(actions))), np.ones(1)
+        return cls(("s1",), ("",), actions, eta, one, one, visits=np.zeros((1, len(actions))))
+
+    @property
+    def row_counts(self) -> Floats:
+        """[K, S]: `visits`, or where those are not known, the rows' totals with their prior."""
+        return self.eta.sum(axis=2) if self.visits is None else self.visits
+
     @cached_property
     def transitions(self) -> Floats:
         """[K, S, S]: the mean probability of a step from the row's action to the column's."""
@@ -71,7 +82,7 @@ class StrategyModel:
     @cached_property
     def flows(self) -> Floats:
         """[K, S, S]: the fraction of each strategy's steps that go from one action to another."""
-        visits = self.eta.sum(axis=2) if self.visits is None else self.visits + 1e-9
+        visits = self.row_counts + 1e-9
         return self.transitions * (visits / visits.sum(axis=1, keepdims=True))[:, :, None]
 
     @cached_property

@@ -6,8 +6,9 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from ..ragged import check_offsets, gather, offsets_of, owners, ranges
 from .local import Codes, Offsets
 
 
@@ -29,10 +30,8 @@ class Sessions:
             object.__setattr__(self, name, np.require(getattr(self, name), dtype, ["C", "W"]))
         object.__setattr__(self, "actions", tuple(self.actions))
         # Kernels do not check bounds, so this is the one place that does.
-        for name, end in ("session_offsets", len(self.codes)), ("user_offsets", self.n_sessions):
-            offsets = getattr(self, name)
-            if len(offsets) == 0 or offsets[0] != 0 or offsets[-1] != end or (np.diff(offsets) < 0).any():
-                raise ValueError(f"{name} must rise from 0 to {end}")
+        check_offsets("session_offsets", self.session_offsets, len(self.codes))
+        check_offsets("user_offsets", self.user_offsets, self.n_sessions)
         if len(self.codes) and not -1 <= self.codes.min() <= self.codes.max() < len(self.actions):
             raise ValueError(f"codes must index the {len(self.actions)} actions, or be -1")
 
@@ -79,13 +78,18 @@ class Sessions:
         return np.diff(self.session_offsets)
 
     @property
+    def steps(self) -> Offsets:
+        """[sessions]: the number of transitions."""
+        return np.maximum(self.lengths - 1, 0)
+
+    @property
     def sessions_per_user(self) -> Offsets:
         return np.diff(self.user_offsets)
 
     @property
     def owners(self) -> Offsets:
         """[sessions]: the index of the user."""
-        return np.repeat(np.arange(self.n_users), self.sessions_per_user)
+        return owners(self.user_offsets)
 
     def to_users(self) -> list[list[list[str | None]]]:
         """The inverse of `from_users`. An action outside the vocabulary is None."""
@@ -114,22 +118,10 @@ class Sessions:
     def take_users(self, users: ArrayLike) -> "Sessions":
         """The users at these indices, or where this mask is true."""
         chosen = np.arange(self.n_users)[np.asarray(users) if np.size(users) else slice(0)]
-        counts = self.sessions_per_user[chosen]
-        return self.take_sessions(ranges(self.user_offsets[chosen], counts), offsets_of(counts))
+        return self.take_sessions(*gather(self.user_offsets, chosen))
 
     def take_sessions(self, sessions: Offsets, user_offsets: Offsets) -> "Sessions":
         """The sessions at these indices, grouped into users anew."""
         lengths = self.lengths[sessions]
         codes = self.codes[ranges(self.session_offsets[sessions], lengths)]
         return Sessions(codes, offsets_of(lengths), user_offsets, self.actions)
-
-
-def offsets_of(lengths: NDArray[np.integer]) -> Offsets:
-    """Where each of these consecutive runs starts, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def ranges(starts: Offsets, lengths: Offsets) -> Offsets:
-    """`start, start + 1, ...` for each start and length, joined."""
-    offsets = offsets_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..compiled import kernel
+from ..ragged import offsets_of
 from .local import Codes, Floats, Offsets
 from .model import StrategyModel
-from .sessions import Sessions, offsets_of
+from .sessions import Sessions
 
 
 @dataclass(frozen=True, eq=False)

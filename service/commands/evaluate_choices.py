@@ -7,19 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .common import (
-    CommandError,
-    ConfigOption,
-    FilesArgument,
-    FormatOption,
-    SeedOption,
-    console,
-    ingested,
-    load_settings,
-    open_existing,
-    progress_bar,
-)
-from .evaluation import check_plots, table
+from .common import ConfigOption, FilesArgument, FormatOption, SeedOption, console, load_settings
+from .evaluation import JsonOption, Output, archived, comparing, table
 
 if TYPE_CHECKING:
     from ...batch.evaluation.choices import Evaluation
@@ -39,41 +28,23 @@ def evaluate_choices(
             help=f"The calibration plot, in SVG.  [default: {DEFAULT_PLOTS}; none with --json]",
         ),
     ] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    json: JsonOption = False,
     seed: SeedOption = None,
     format: FormatOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Compare choice models by how well they predict each user's last fifth of purchases."""
-    import msgspec
-
     from ...batch.evaluation import choices, choices_data, choices_plots
-    from ...storage.archive import Archive
 
     settings = load_settings(config, format=format, options={"refit.seed": seed})
-    plots = plots or (None if json else DEFAULT_PLOTS)
-    check_plots(plots)
-    with (
-        ingested(files, settings) as temporary,
-        Archive(open_existing(temporary), temporary.archive).view("sessions", "purchases") as view,
-    ):
-        purchases = choices_data.read_choices(view, max_purchases, settings.strategies, settings.refit.seed)
+    output, seed = Output.of(json, plots, DEFAULT_PLOTS), settings.refit.seed
+    with archived(files, settings, "sessions", "purchases") as view:
+        purchases = choices_data.read_choices(view, max_purchases, settings.strategies, seed)
         if view.rows("purchases") > max_purchases:
             console(stderr=True).print(f"Using a sample of {purchases.n_users:,} users; see --max-purchases.")
-    try:
-        with progress_bar("Comparing") as advance:
-            evaluation = choices.evaluate_choices(
-                purchases, settings.choices, seed=settings.refit.seed, progress=advance
-            )
-    except choices.EvaluationError as error:
-        raise CommandError(str(error)) from None
-    if json:
-        typer.echo(msgspec.json.encode(evaluation))
-    else:
-        _show(evaluation)
-    if plots:
-        plots.write_text(choices_plots.calibration_plot(evaluation), encoding="utf-8")
-        console(stderr=True).print(f"The calibration plot is in {plots}", soft_wrap=True)
+    with comparing() as advance:
+        evaluation = choices.evaluate_choices(purchases, settings.choices, seed=seed, progress=advance)
+    output.write(evaluation, _show, choices_plots.calibration_plot, "The calibration plot is")
 
 
 def _show(evaluation: Evaluation) -> None:

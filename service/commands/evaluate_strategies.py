@@ -7,24 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .common import (
-    CommandError,
-    ConfigOption,
-    FilesArgument,
-    FormatOption,
-    SeedOption,
-    console,
-    ingested,
-    load_settings,
-    open_existing,
-    progress_bar,
-)
-from .evaluation import check_plots, table
+from .common import ConfigOption, FilesArgument, FormatOption, SeedOption, console, load_settings
+from .evaluation import JsonOption, Output, archived, comparing, table
 
 if TYPE_CHECKING:
     from ...batch.evaluation.strategies_results import Evaluation
     from ...models.strategies.sessions import Sessions
-    from ..settings import Settings
+    from ...storage.archive import View
 
 DEFAULT_PLOTS = Path("strategy-plots.svg")
 
@@ -44,51 +33,32 @@ def evaluate_strategies(
             metavar="FILE", help=f"The figures, in SVG.  [default: {DEFAULT_PLOTS}; none with --json]"
         ),
     ] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    json: JsonOption = False,
     seed: SeedOption = None,
     format: FormatOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Compare strategy models by how well they predict held-out users."""
-    import msgspec
-
     from ...batch.evaluation import strategies, strategies_plots
 
     settings = load_settings(config, format=format, options={"refit.seed": seed})
-    plots = plots or (None if json else DEFAULT_PLOTS)
-    check_plots(plots)
-    with ingested(files, settings) as temporary:
-        sessions = _read_sessions(temporary, max_sessions)
-    try:
-        with progress_bar("Comparing") as advance:
-            evaluation = strategies.evaluate_strategies(
-                sessions,
-                settings.strategies,
-                splits=splits,
-                order=order,
-                seed=settings.refit.seed,
-                progress=advance,
-            )
-    except strategies.EvaluationError as error:
-        raise CommandError(str(error)) from None
-    if json:
-        typer.echo(msgspec.json.encode(evaluation))
-    else:
-        _show(evaluation)
-    if plots:
-        plots.write_text(strategies_plots.plots(evaluation), encoding="utf-8")
-        console(stderr=True).print(f"The figures are in {plots}", soft_wrap=True)
+    output, seed = Output.of(json, plots, DEFAULT_PLOTS), settings.refit.seed
+    with archived(files, settings, "sessions") as view:
+        sessions = _read_sessions(view, max_sessions)
+    with comparing() as advance:
+        evaluation = strategies.evaluate_strategies(
+            sessions, settings.strategies, splits=splits, order=order, seed=seed, progress=advance
+        )
+    output.write(evaluation, _show, strategies_plots.plots, "The figures are")
 
 
-def _read_sessions(settings: Settings, limit: int) -> Sessions:
+def _read_sessions(view: View, limit: int) -> Sessions:
     from ...batch.tables import to_sessions
     from ...models.strategies.sessions import Sessions
-    from ...storage.archive import Archive
 
-    with Archive(open_existing(settings), settings.archive).view("sessions") as view:
-        total = view.rows("sessions")
-        parts = view.parts("sessions", fraction=limit / max(total, 1))
-        sessions = Sessions.concatenate([to_sessions(part.read(["user_id", "actions"])) for part in parts])
+    total = view.rows("sessions")
+    parts = view.parts("sessions", fraction=limit / max(total, 1))
+    sessions = Sessions.concatenate([to_sessions(part.read(["user_id", "actions"])) for part in parts])
     if total > limit:
         console(stderr=True).print(f"Using a sample of {sessions.n_users:,} users; see --max-sessions.")
     return sessions

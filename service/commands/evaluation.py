@@ -2,19 +2,80 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from .common import CommandError, console
+import typer
+
+from .common import Advance, CommandError, console, ingested, open_existing, progress_bar
 
 if TYPE_CHECKING:
     from rich.table import Table
 
+    from ...storage.archive import View
+    from ...storage.parts import Kind
+    from ..settings import Settings
 
-def check_plots(path: Path | None) -> None:
-    """Refuse a bad path before the comparison, which may take minutes."""
-    if path and (path.is_dir() or not path.parent.is_dir()):
-        raise CommandError(f"--plots needs a file in a folder that exists, not {path}")
+Result = TypeVar("Result")
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")]
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where an evaluation goes."""
+
+    json: bool
+    plots: Path | None
+
+    @classmethod
+    def of(cls, json: bool, plots: Path | None, default_plots: Path) -> Output:
+        """Refuses a bad path before the comparison, which may take minutes."""
+        plots = plots or (None if json else default_plots)
+        if plots and (plots.is_dir() or not plots.parent.is_dir()):
+            raise CommandError(f"--plots needs a file in a folder that exists, not {plots}")
+        return cls(json, plots)
+
+    def write(
+        self, evaluation: Result, show: Callable[[Result], None], draw: Callable[[Result], str], drawn: str
+    ) -> None:
+        """`drawn` begins the sentence that says where the plots are."""
+        import msgspec
+
+        if self.json:
+            typer.echo(msgspec.json.encode(evaluation))
+        else:
+            show(evaluation)
+        if self.plots:
+            self.plots.write_text(draw(evaluation), encoding="utf-8")
+            console(stderr=True).print(f"{drawn} in {self.plots}", soft_wrap=True)
+
+
+@contextmanager
+def archived(files: Sequence[Path], settings: Settings, *kinds: Kind) -> Iterator[View]:
+    """The files' sessions or purchases, in a temporary archive."""
+    from ...storage.archive import Archive
+
+    with (
+        ingested(files, settings) as temporary,
+        Archive(open_existing(temporary), temporary.archive).view(*kinds) as view,
+    ):
+        yield view
+
+
+@contextmanager
+def comparing() -> Iterator[Advance]:
+    """A progress bar. Data that cannot support the comparison end the command."""
+    from ...batch.evaluation.errors import EvaluationError
+
+    try:
+        with progress_bar("Comparing") as advance:
+            yield advance
+    except EvaluationError as error:
+        raise CommandError(str(error)) from None
 
 
 def table(heading: str, first: str, *numbers: str) -> Table:

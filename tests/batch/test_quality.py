@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from playstyle.batch import quality as quality_module
+from playstyle.batch import panel as panel_module
 from playstyle.batch.quality import Quality
 from playstyle.batch.refit import refit
 from playstyle.batch.tables import to_sessions
@@ -58,7 +58,7 @@ def test_a_purchase_is_scored_on_the_history_before_it(models):
 
 
 def test_changed_tastes_call_a_refit_and_their_return_does_not(models, monkeypatch):
-    monkeypatch.setattr(quality_module, "PANEL_ROWS", 100_000)
+    monkeypatch.setattr(panel_module, "PANEL_ROWS", 100_000)
     calls = []
     quality = Quality(models, on_drift=lambda: calls.append(True))
     backwards = {item: -weight for item, weight in WEIGHTS.items()}
@@ -70,8 +70,8 @@ def test_changed_tastes_call_a_refit_and_their_return_does_not(models, monkeypat
 
 
 def test_the_panel_of_buyers_is_bounded(monkeypatch):
-    monkeypatch.setattr(quality_module, "PANEL_ROWS", 100)
-    panel, table = quality_module._Panel(), bought(WEIGHTS, 200, 0)
+    monkeypatch.setattr(panel_module, "PANEL_ROWS", 100)
+    panel, table = panel_module.Panel(), bought(WEIGHTS, 200, 0)
     panel.add(table)
     histories, cut = panel.add(table)
     assert cut.tolist() == [5] * 20 and len(histories) == 6 * 20

@@ -1,13 +1,8 @@
 import numpy as np
 import pytest
 
-from playstyle.batch.evaluation.choices import (
-    BETTER,
-    NO_BETTER,
-    EvaluationError,
-    evaluate_choices,
-    score,
-)
+from playstyle.batch.evaluation.choices import BETTER, NO_BETTER, evaluate_choices, score
+from playstyle.batch.evaluation.errors import EvaluationError
 from playstyle.models.choice import Choices, Purchase
 from playstyle.models.choice.catalogue import Catalogue
 from playstyle.models.choice.synthetic import logit_shoppers, slides_process

@@ -3,13 +3,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from playstyle.batch.evaluation.strategies import (
-    EvaluationError,
-    describe_population,
-    draw_split,
-    evaluate_strategies,
-)
+from playstyle.batch.evaluation.errors import EvaluationError
+from playstyle.batch.evaluation.strategies import draw_split, evaluate_strategies
 from playstyle.batch.evaluation.strategies_plots import plots
+from playstyle.batch.evaluation.strategies_summary import describe_population
 from playstyle.models.strategies import Sessions
 from support.strategies import planted
 

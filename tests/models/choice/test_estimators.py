@@ -35,6 +35,7 @@ def test_misuse_is_explained(estimator):
         (lambda e: e.fit([["a", "b"]]), "no purchase to fit"),
         (lambda e: e.fit([["a", "b"]], ["a", "b"]), "X has 1 rows and y has 2"),
         (lambda e: e.fit(["a", "b"], ["a", "b"]), "each row of X"),
+        (lambda e: e.fit([{"item": "hat", "offered": "hat"}]), "offered must be a list"),
     ):
         with pytest.raises(ValueError, match=message):
             misuse(clone(estimator))

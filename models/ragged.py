@@ -6,9 +6,15 @@ import numpy as np
 
 
 def offsets_of(sizes: np.ndarray | Sequence[int]) -> np.ndarray:
+    """Where each of these consecutive lists starts, and where the last ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    np.cumsum(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
+
+
+def check_offsets(name: str, offsets: np.ndarray, end: int) -> None:
+    if len(offsets) == 0 or offsets[0] != 0 or offsets[-1] != end or (np.diff(offsets) < 0).any():
+        raise ValueError(f"{name} must rise from 0 to {end}")
 
 
 def spans(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -16,6 +22,11 @@ def spans(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray
     sizes = stops - starts
     offsets = offsets_of(sizes)
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1]), offsets
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`start, start + 1, ...` for each start and size, end to end."""
+    return spans(starts, starts + sizes)[0]
 
 
 def gather(offsets: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,25 +1,27 @@
 """The service's benchmarks, peers included: `make bench`, or `make bench BENCH="backlog ingest --quick"`.
 
-Prints a Markdown table. Run it on a machine that does nothing else. The models have benchmarks of their own
-in this folder, which the part `models` runs.
+Prints a Markdown table at the end, and its progress on standard error. Run it on a machine that does nothing
+else. It fails if a part does, as when engines disagree on the sessions; a missed target only shows.
 """
 
 import argparse
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import backlog, commands, live, serving
-from .harness import Bench, Row
+from . import backlog, commands, live, model_commands, serving
+from .harness import Bench, Row, note
 
-MODEL_BENCHMARKS = ("strategies", "refit", "choices_posterior", "choices_fit", "intake")
+LIBRARY_BENCHMARKS = ("strategies", "choices_posterior", "choices_fit", "intake")
 
 
-def models(bench: Bench) -> Iterator[Row]:
-    for name in MODEL_BENCHMARKS:
+def library(bench: Bench) -> Iterator[Row]:
+    """These print tables of their own."""
+    for name in LIBRARY_BENCHMARKS:
         print(flush=True)
         subprocess.run(
             [sys.executable, "-m", f"benchmarks.{name}", *["--quick"] * (bench.scale < 1)], check=True
@@ -39,7 +41,8 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "soak": live.soak,
     "start-up": commands.start_up,
     "growth": commands.growth,
-    "models": models,
+    "models": model_commands.run,
+    "library": library,
 }
 
 
@@ -52,17 +55,24 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
-    print("| What | Measured: median (range) | Target | Met |\n|---|---|---|---|", flush=True)
+    size = (0.03, 1, 0.2) if options.quick else (1, options.repeats, options.soak_minutes)
+    lines, failed = ["", "| What | Measured: median (range) | Target | Met |", "|---|---|---|---|"], []
     for name in options.parts or PARTS:
         with TemporaryDirectory(prefix="playstyle-bench-") as folder:
-            size = (0.03, 1, 0.2) if options.quick else (1, options.repeats, options.soak_minutes)
             bench = Bench(Path(folder), *size)
             try:
                 for row in PARTS[name](bench):
                     verdict = {True: "yes", False: "**no**", None: ""}[row.met]
-                    print(f"| {row.what} | {row.measured} | {row.target} | {verdict} |", flush=True)
+                    lines.append(f"| {row.what} | {row.measured} | {row.target} | {verdict} |")
+                    note(lines[-1])
+            except Exception:  # The other parts have an hour's figures to give.
+                traceback.print_exc()
+                failed.append(name)
             finally:
                 bench.close()
+    print("\n".join(lines))
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}")
 
 
 main()

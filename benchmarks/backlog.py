@@ -5,7 +5,6 @@ includes a checkpoint of every user. The broker's does not count.
 """
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -29,7 +28,7 @@ from tests.support.kafka import create_topic, environment, outputs
 from tests.support.service import Service
 
 from .harness import PEER_PYTHON, PEERS, Bench, Row, cpu_seconds, cpu_seconds_at_exit, note, spread
-from .traffic import LAST, PARTITIONS, fill_topic, playing, publish_model, write_model_for_peers
+from .traffic import LAST, PARTITIONS, fill_topic, playing, publish_model, some_leaving, write_model_for_peers
 
 Sessions = set[tuple[str, int, int, str]]
 
@@ -62,6 +61,8 @@ def fresh_prefix(kafka: KafkaSettings) -> KafkaSettings:
 def backlog_topic(bench: Bench, case: Case) -> tuple[KafkaSettings, int]:
     kafka = KafkaSettings(brokers=bench.broker.address, topic=f"events{uuid.uuid4().hex[:8]}")
     tables = playing(bench.size(case.users), bench.size(case.events))
+    if case is MILLION:  # Too few sessions would have ended for the engines' to be compared.
+        tables = some_leaving(tables)
     return kafka, fill_topic(kafka, tables, case.batch_records, case.format)
 
 
@@ -111,7 +112,7 @@ def run_peer(bench: Bench, case: Case, kafka: KafkaSettings, name: str) -> Resul
     output, model = fresh_prefix(kafka).prefix, bench.folder / "model.json"
     write_model_for_peers(model)
     create_topic(kafka, output)
-    script = PEERS / f"run_{name}.py"
+    script, log = PEERS / f"run_{name}.py", bench.folder / f"{output}.log"
     command = [
         PEER_PYTHON,
         script,
@@ -124,9 +125,8 @@ def run_peer(bench: Bench, case: Case, kafka: KafkaSettings, name: str) -> Resul
     ]
     sessions: Sessions = set()
     with (
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, env=os.environ | {"PYTHONWARNINGS": "ignore"}
-        ) as peer,
+        log.open("w") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as peer,
         ExitStack() as stack,
     ):
         stack.callback(peer.kill)
@@ -137,7 +137,7 @@ def run_peer(bench: Bench, case: Case, kafka: KafkaSettings, name: str) -> Resul
         before, ended, quiet = cpu_seconds(peer.pid), set(), False
         while len(ended) < PARTITIONS:
             if peer.poll() is not None:
-                raise RuntimeError(f"{name} ended early.")
+                raise RuntimeError(f"{name} ended early:\n{log.read_text()}")
             found = _poll_sessions(reader)
             sessions |= found
             ended |= {session[0] for session in found if session[0].startswith(LAST)}
@@ -177,11 +177,11 @@ def compare(bench: Bench, case: Case) -> Iterator[Row]:
             rates[name].append(count / result.cpu_seconds / 1000)
             note(f"{case.title}, {name}: {rates[name][-1]:.0f} k/CPU-s, the same {len(expected):,} sessions")
 
-    ours = rates["playstyle"]
+    ours, same = rates["playstyle"], f"the same {len(expected):,} sessions"
     yield Row(f"Kafka backlog, {case.title}", f"{spread(ours, '.0f')} k events/CPU-s")
     for name, target in case.targets.items():
         ratios = [a / b for a, b in zip(ours, rates[name], strict=True)]
-        measured = f"{spread(ratios, '.1f')} times its {spread(rates[name], '.0f')} k; same sessions"
+        measured = f"{spread(ratios, '.1f')} times its {spread(rates[name], '.0f')} k; {same}"
         yield Row(
             f"... against {name.title()}", measured, f"{target} times", statistics.median(ratios) >= target
         )

@@ -1,7 +1,6 @@
 """The command line: a large ingest, start-up, and how every other job grows with ten times its input."""
 
 import json
-import os
 import shutil
 import statistics
 import sys
@@ -23,7 +22,7 @@ from tests.support.kafka import environment
 from tests.support.service import Service
 
 from .backlog import Case, backlog_topic, fresh_prefix, wait_for_events
-from .harness import Bench, Row, playstyle, run, spread
+from .harness import Bench, Row, playstyle, real_data, run, spread
 from .traffic import install_model, publish_model
 
 _BARE_LOOP = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
@@ -56,15 +55,10 @@ def ingest(bench: Bench) -> Iterator[Row]:
 def start_up(bench: Bench) -> Iterator[Row]:
     times = [playstyle("--help").seconds for _ in range(3 * bench.repeats)]
     yield Row("`playstyle --help`", f"{spread(times)} s", "0.3 s", statistics.median(times) <= 0.3)
-    if not (data := os.environ.get("PLAYSTYLE_REAL_DATA")):
-        yield Row("`analyze` on Hanabi", "skipped: PLAYSTYLE_REAL_DATA is not set", "5 s")
-        return
-    log = Path(data) / "hanabi/events.csv.gz"
-    times = [
-        playstyle("analyze", log, "--data", bench.folder / f"hanabi{n}").seconds
-        for n in range(bench.repeats + 1)
-    ]
-    yield Row("`analyze` on Hanabi", f"{spread(times[1:])} s", "5 s", statistics.median(times[1:]) <= 5)
+    for name, log in real_data("hanabi").items():
+        folders = [bench.folder / f"{name}{n}" for n in range(bench.repeats + 1)]
+        times = [playstyle("analyze", log, "--data", folder).seconds for folder in folders][1:]
+        yield Row(f"`analyze` on {name}", f"{spread(times)} s", "5 s", statistics.median(times) <= 5)
 
 
 def _seconds(job: Callable[[], object]) -> float:

@@ -95,11 +95,29 @@ def cpu_seconds(pid: int) -> float:
 def spread(values: Sequence[float], form: str = ".2f") -> str:
     """The median, and the range if there is one."""
     middle = format(statistics.median(values), form)
-    return middle if len(values) == 1 else f"{middle} ({min(values):{form}}-{max(values):{form}})"
+    low, high = format(min(values), form), format(max(values), form)
+    return middle if low == high else f"{middle} ({low} to {high})"
 
 
-def percentile(values: Sequence[float], percent: int) -> float:
-    return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
+def latency(title: str, runs: Sequence[Sequence[float]], unit: str, target: float | None = None) -> Row:
+    """Each run has a p99 of its own. The median and the slowest are of them all."""
+    tails = [statistics.quantiles(run, n=100, method="inclusive")[98] for run in runs]
+    every, form = [value for run in runs for value in run], ".2f" if unit == "s" else ".1f"
+    measured = (
+        f"p99 {spread(tails, form)} {unit}; median {statistics.median(every):{form}}, "
+        f"slowest {max(every):{form}}"
+    )
+    if target is None:
+        return Row(title, measured)
+    return Row(title, measured, f"p99 {target:g} {unit}", statistics.median(tails) <= target)
+
+
+def real_data(*names: str) -> dict[str, Path]:
+    """The event files of public data sets; none without PLAYSTYLE_REAL_DATA."""
+    if not (folder := os.environ.get("PLAYSTYLE_REAL_DATA")):
+        note(f"Left out, since PLAYSTYLE_REAL_DATA is not set: {', '.join(names)}")
+        return {}
+    return {name: next(Path(folder, name).glob("events.*")) for name in names}
 
 
 def note(text: str) -> None:

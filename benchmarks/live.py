@@ -19,7 +19,7 @@ from tests.support.kafka import environment
 from tests.support.service import Service
 
 from .backlog import MAIN, MILLION, backlog_topic, fresh_prefix, wait_for_events
-from .harness import Bench, Row, cpu_seconds, note, percentile, playstyle, spread
+from .harness import Bench, Row, cpu_seconds, latency, note, playstyle
 from .traffic import publish_model
 
 RATE = 5000
@@ -85,18 +85,13 @@ def freshness(bench: Bench) -> Iterator[Row]:
         with streaming(kafka, bench.size(MAIN.users)), ThreadPoolExecutor(1) as pool:
             time.sleep(3)
             used = cpu_seconds(service.process.pid)
-            quiet = probe(kafka, service, seconds)
-            cores = (cpu_seconds(service.process.pid) - used) / seconds
-            probing = pool.submit(probe, kafka, service, seconds / 2)
+            quiet = [probe(kafka, service, seconds) for _ in range(bench.repeats)]
+            cores = (cpu_seconds(service.process.pid) - used) / seconds / bench.repeats
+            probing = pool.submit(lambda: [probe(kafka, service, seconds / 4) for _ in range(bench.repeats)])
             while not probing.done():
                 playstyle("refit", "--data", service.data, env=env)
-    for title, delays, target in (
-        ("Freshness at 5,000 events/s", quiet, 1),
-        ("... during refits", probing.result(), 0),
-    ):
-        worst = percentile(delays, 99)
-        measured = f"p99 {worst:.2f} s; median {spread(delays)} s of {len(delays)}"
-        yield Row(title, measured, "p99 1 s" if target else "", worst <= target if target else None)
+    yield latency("Freshness at 5,000 events/s", quiet, "s", 1)
+    yield latency("... during refits", probing.result(), "s")
     yield Row("... CPU of one process in all roles", f"{cores:.2f} cores")
 
 

@@ -19,12 +19,14 @@ from playstyle.storage.models import ModelStore
 from tests.support.kafka import free_port
 from tests.support.service import Service, wait_for
 
-from .harness import Bench, Row, percentile, playstyle, spread
+from .harness import Bench, Row, latency, playstyle, spread
 from .http_load import request, saturate, steady
 from .live import RATE
 from .traffic import install_model, playing
 
 _QUIET = {"PLAYSTYLE_REFIT_AUTOMATIC": "false"}
+# Events a request, connections, and more events than a run will take.
+_POSTS = ((1, 16, 50_000), (1, 128, 50_000), (100, 16, 500_000), (1000, 16, 1_000_000))
 
 
 def _bodies(users: int, events: int, size: int) -> list[bytes]:
@@ -71,7 +73,7 @@ def users(bench: Bench) -> Iterator[Row]:
         yield Row(f"GET a user among {known:,.0f}", measured, "0.5", statistics.median(ratios) >= 0.5)
 
         duration = 14 * seconds  # Long enough for a checkpoint.
-        posts = iter(_bodies(count, round(1.1 * RATE * duration) + 1000, 250))
+        posts = iter(_bodies(count, round(1.1 * RATE * duration * bench.repeats) + 1000, 250))
 
         async def both() -> tuple[list[float], list[float]]:
             reading, posting = (
@@ -80,11 +82,16 @@ def users(bench: Bench) -> Iterator[Row]:
             )
             return await asyncio.gather(reading, posting)
 
-        yield _latency("... at 1,000/s, taking in 5,000 events/s", asyncio.run(both())[0])
-        for size, events in (1, 50_000), (100, 500_000), (1000, 1_000_000):
-            bodies = iter(_bodies(count, max(bench.size(events), 10 * size), size))
-            rate = size * asyncio.run(saturate(service.url, bodies, seconds))
-            yield Row(f"POST events, {size:,} a request, 16 connections", f"{rate:,.0f} events/s")
+        runs = [asyncio.run(both())[0] for _ in range(bench.repeats)]
+        yield latency("... at 1,000/s, taking in 5,000 events/s", runs, "ms", 10)
+        for size, connections, events in _POSTS:
+            bodies = iter(_bodies(count, max(bench.size(events * bench.repeats), 10 * size), size))
+            rates = [
+                size * asyncio.run(saturate(service.url, bodies, seconds, connections))
+                for _ in range(bench.repeats)
+            ]
+            title = f"POST events, {size:,} a request on {connections} connections"
+            yield Row(title, f"{spread(rates, ',.0f')} events/s")
 
 
 def choices(bench: Bench) -> Iterator[Row]:
@@ -103,19 +110,13 @@ def choices(bench: Bench) -> Iterator[Row]:
                     for user, n, offered in offers
                 ]
             )
-            for method in ("auto", "graph"):
-                questions = [
-                    request(
-                        f"/v1/users/b{history}-{n % 40}/choice",
-                        json.dumps({"offered": rng.sample(skins, 4), "method": method}).encode(),
-                    )
-                    for n in range(max(bench.size(500), 20))
-                ]
-                latencies = asyncio.run(steady(service.url, iter(questions), 50, len(questions) / 50))
-                row = _latency(f"The choice route, `{method}`, {history} purchases", latencies)
-                yield row if history == 50 else Row(row.what, row.measured)
-
-
-def _latency(title: str, latencies: list[float]) -> Row:
-    worst = percentile(latencies, 99)
-    return Row(title, f"p99 {worst:.1f} ms; median {spread(latencies, '.1f')} ms", "p99 10 ms", worst <= 10)
+            questions = (
+                request(
+                    f"/v1/users/b{history}-{n % 40}/choice",
+                    json.dumps({"offered": rng.sample(skins, 4)}).encode(),
+                )
+                for n in itertools.count()
+            )
+            seconds = max(10 * bench.scale, 0.5)
+            runs = [asyncio.run(steady(service.url, questions, 50, seconds)) for _ in range(bench.repeats)]
+            yield latency(f"The choice route, {history} purchases", runs, "ms", 10 if history == 50 else None)

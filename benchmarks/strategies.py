@@ -6,7 +6,6 @@ python -m benchmarks.strategies [--quick]
 import argparse
 import multiprocessing
 import resource
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -23,6 +22,8 @@ from playstyle.models.strategies.rows import RowPrior
 from playstyle.models.strategies.search import Search
 from playstyle.models.strategies.state import Corpus, Guess
 from playstyle.models.strategies.synthetic import Population
+
+from .harness import spread
 
 SHARDS = 20
 MEDIAN_LENGTH = 42  # Gives a mean of 50 actions.
@@ -97,10 +98,6 @@ def at_scale(sessions: int, actions: int, repeats: int) -> str:
         f"{len(first.model.ids)}, {len(second.model.ids)}",
     )
     return f"{size:>10,}{actions:>12}{spread(cold):>22}{spread(warm):>22}{peak:>10.2f}{found:>14}"
-
-
-def spread(values: Any, style: str = ".2f") -> str:
-    return f"{statistics.median(values):{style}} ({min(values):{style}}-{max(values):{style}})"
 
 
 def main() -> None:

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow.csv
 
 from playstyle.batch.evaluation.strategies import evaluate_strategies
+from playstyle.models.ragged import offsets_of, ranges
 from playstyle.models.strategies import Sessions, StrategyModel, fit_strategies, infer
-from playstyle.models.strategies.sessions import offsets_of, ranges
 from playstyle.models.strategies.synthetic import Population, adjusted_rand
 
 USERS = 745

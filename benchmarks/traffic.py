@@ -29,6 +29,7 @@ from .harness import PEER_PYTHON, PEERS
 
 PARTITIONS = 4
 LAST = "last"  # Begins the ids of the users whose sessions end each partition.
+_WHO_AND_WHEN = ["user_id", "session_id", "timestamp"]
 
 
 def twelve_strategies() -> StrategyModel:
@@ -66,6 +67,20 @@ def publish_model(kafka: KafkaSettings) -> None:
 def playing(users: int, events: int, seed: int = 1) -> Iterator[pa.Table]:
     """Events of users who are all active at once."""
     return Simulation(Scenario(users=users, active=users, seed=seed)).run(events=events)
+
+
+def some_leaving(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The events, and then the end of one user in a hundred's session."""
+    latest: dict[str, dict[str, Any]] = {}
+    for events in tables:
+        watched = events.filter(pc.ends_with(events["user_id"], "00"))
+        latest |= {row["user_id"]: row for row in watched.select(_WHO_AND_WHEN).to_pylist()}
+        yield events
+    ends = [
+        row | {"timestamp": row["timestamp"] + 1, "event": "session_end", "event_id": "end"}
+        for row in latest.values()
+    ]
+    yield pa.Table.from_pylist(ends, events.schema)
 
 
 def _join(*parts: Any) -> Any:

@@ -1,21 +1,24 @@
 """The engine on a data folder, with no broker: a commit is one SQLite transaction."""
 
+import sqlite3
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Self
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
+from ..storage import catalogue
 from ..storage.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from ..storage.users import Entry, UserStore
 from .events import Counts, Decoded, erasure, rejects_table
 from .settings import SessionSettings
-from .shard import Shard, stored_shard
+from .shard import stored_shard
 from .transport import Commit
 
 _TABLES = """
@@ -23,6 +26,7 @@ CREATE TABLE IF NOT EXISTS file_marks (key TEXT PRIMARY KEY, mark BLOB NOT NULL)
 CREATE TABLE IF NOT EXISTS erasure_requests (id INTEGER PRIMARY KEY AUTOINCREMENT, user_id TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS transport (name TEXT NOT NULL);
 """
+_UNWRITTEN_BYTES = 64 << 20
 
 
 class FolderError(Exception):
@@ -60,8 +64,23 @@ def claim_folder(database: Database, transport: str, wait_seconds: float = 2.0) 
     return lock
 
 
+@dataclass
+class _Unwritten:
+    """What goes into the next transaction, besides the users."""
+
+    rows: list[catalogue.Entry] = field(default_factory=list)
+    marks: dict[str, bytes] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self.marks)
+
+
 class FolderEngine:
-    """Commits on the caller's thread. Use it as a context manager, or call `close`."""
+    """Commits on the caller's thread. Use it as a context manager, or call `close`.
+
+    `bulk` is for input that can be read again from its marks. Commits then reach the disk only with a
+    checkpoint, which spares writing each delta and wiping it again.
+    """
 
     def __init__(
         self,
@@ -69,17 +88,13 @@ class FolderEngine:
         models: ModelStore,
         settings: SessionSettings,
         wait_seconds: float = 2.0,
+        bulk: bool = False,
     ) -> None:
-        self._database, self._archive, self._models, self._settings = (
-            archive.database,
-            archive,
-            models,
-            settings,
-        )
+        self._database, self._archive, self._models = archive.database, archive, models
+        self._settings, self._bulk = settings, bulk
         self._lock = claim_folder(self._database, "embedded", wait_seconds)
         self._store = UserStore(self._database)
-        self.shard = self._load()
-        self._failed = False
+        self._load()
 
     def __enter__(self) -> Self:
         return self
@@ -100,31 +115,30 @@ class FolderEngine:
         """
         began = time.monotonic()
         if self._failed:
-            self.shard = self._load()
+            self._load()
         self._failed = True
-        shard, model = self.shard, self._models.serving()
+        shard, model, unwritten = self.shard, self._models.serving(), self._unwritten
         requests = self._database.connection.execute("SELECT id, user_id FROM erasure_requests").fetchall()
         events = pa.concat_tables([decoded.events, *[erasure(user_id) for _, user_id in requests]])
         delta = shard.plan(events.combine_chunks(), model, closing)
         step = delta and shard.run(delta, model)
+        recorded_ms = step.header.recorded_ms if step else int(1000 * time.time())
+        unwritten.marks |= marks or {}
+        if step:
+            unwritten.rows += Archive.pack(step.sessions, step.purchases)
+        if decoded.rejects:
+            # Dated just before the step, so that an erasure in it covers them.
+            unwritten.rows += Archive.pack(rejects=rejects_table(decoded.rejects, recorded_ms - 1))
         # An erasure is written as a checkpoint, since the deltas before it hold the user's events.
-        checkpoint = shard.checkpoint_due or bool(step and step.erased)
-        if step or decoded.rejects or marks:
-            with self._database.write() as connection:
-                recorded_ms = step.header.recorded_ms if step else int(1000 * time.time())
-                if delta and step:
-                    if checkpoint:
-                        self._write_checkpoint([*shard.checkpoint(), *step.changes.items()])
-                    else:
-                        self._store.add_delta(0, delta.header.sequence, delta.encode())
-                    self._archive.erase(step.erased, recorded_ms)
-                    self._archive.append(step.sessions, step.purchases)
-                if decoded.rejects:
-                    # Dated just before the step, so that an erasure in it covers them.
-                    self._archive.append(rejects=rejects_table(decoded.rejects, recorded_ms - 1))
-                connection.executemany(
-                    "INSERT OR REPLACE INTO file_marks VALUES (?, ?)", (marks or {}).items()
-                )
+        checkpoint = bool(step and (shard.checkpoint_due or step.erased))
+        checkpoint |= sum(len(entry.data) for entry in unwritten.rows) > _UNWRITTEN_BYTES
+        if checkpoint or (not self._bulk and (step or unwritten)):
+            with self._writing() as connection:
+                if checkpoint:
+                    self._write_checkpoint([*shard.checkpoint(), *(step.changes.items() if step else ())])
+                elif delta:
+                    self._store.add_delta(0, delta.header.sequence, delta.encode())
+                self._archive.erase(step.erased if step else (), recorded_ms)
                 connection.executemany(
                     "DELETE FROM erasure_requests WHERE id = ?", [row[:1] for row in requests]
                 )
@@ -132,8 +146,8 @@ class FolderEngine:
         if step:
             shard.apply(step)
             counts += step.counts
-            if checkpoint:
-                shard.checkpointed()
+        if checkpoint:
+            shard.checkpointed()
         self._failed = False
         return Commit(counts, decoded.rejects, [step] if step else [], time.monotonic() - began, None)
 
@@ -151,18 +165,30 @@ class FolderEngine:
 
     def close(self) -> None:
         try:
-            if not self._failed and self.shard.sequence > self.shard.checkpoint_sequence:
-                self._write_checkpoint(self.shard.checkpoint())
+            if not self._failed and (self._unwritten or self.shard.sequence > self.shard.checkpoint_sequence):
+                with self._writing():
+                    self._write_checkpoint(self.shard.checkpoint())
         finally:
             self._lock.release()
 
-    def _load(self) -> Shard:
-        return stored_shard(self._store, 0, self._settings, self._models.get)
+    def _load(self) -> None:
+        self.shard = stored_shard(self._store, 0, self._settings, self._models.get)
+        self._unwritten, self._failed = _Unwritten(), False
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        """A transaction that takes with it all that is unwritten."""
+        with self._database.write() as connection:
+            yield connection
+            self._archive.add(self._unwritten.rows)
+            connection.executemany(
+                "INSERT OR REPLACE INTO file_marks VALUES (?, ?)", self._unwritten.marks.items()
+            )
+        self._unwritten = _Unwritten()
 
     def _write_checkpoint(self, entries: list[Entry]) -> None:
-        with self._database.write():
-            self._store.write(0, entries)
-            self._store.drop_deltas(0)
+        self._store.write(0, entries)
+        self._store.drop_deltas(0)
 
 
 def forget(archive: Archive, models: ModelStore, settings: SessionSettings, user_id: str) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from ..consumers.intake.ahead import read_ahead
 from ..consumers.intake.decoder import Decoder
 from ..consumers.intake.errors import IntakeError
 from ..consumers.intake.files import Chunk
+from ..consumers.stage import Stage
 from ..consumers.step import Totals
 from ..storage.archive import Archive
 from ..storage.database import Database
@@ -36,9 +36,9 @@ def ingest(
     database = Database(settings.folder)
     archive, result = Archive(database, settings.archive), Ingested()
     with (
-        FolderEngine(archive, ModelStore(database), settings.sessions) as engine,
-        _Stage("archive") as archiving,
-        _Stage("commit") as committing,
+        FolderEngine(archive, ModelStore(database), settings.sessions, bulk=True) as engine,
+        Stage("archive") as archiving,
+        Stage("commit") as committing,
     ):
 
         def commit(chunk: Chunk) -> None:
@@ -58,24 +58,8 @@ def ingest(
             result.error = str(error)
         committing.run(engine.close_sessions)
         committing.wait()
-        archiving.run(archive.maintain)
         archiving.wait()
         result.totals = engine.shard.totals
+    archive.maintain()
     database.scrub()  # Puts it all on the disk.
     return result
-
-
-class _Stage(ThreadPoolExecutor):
-    """One piece of work at a time, so a slow stage holds back the one before it and memory stays bounded."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(1, name)
-        self._last: Future[None] | None = None
-
-    def run(self, work: Callable[[], None]) -> None:
-        self.wait()
-        self._last = self.submit(work)
-
-    def wait(self) -> None:
-        if self._last:
-            self._last.result()

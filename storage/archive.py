@@ -94,12 +94,21 @@ class Archive:
         rejects: pa.Table | None = None,
     ) -> None:
         """Add rows with the columns of `online.records`, in the caller's transaction if there is one."""
-        entries = [
+        self.add(self.pack(sessions, purchases, rejects))
+
+    @staticmethod
+    def pack(
+        sessions: pa.Table | None = None, purchases: pa.Table | None = None, rejects: pa.Table | None = None
+    ) -> list[catalogue.Entry]:
+        """The first half of `append`: the rows compressed, for a caller that holds them a while."""
+        return [
             entry
             for kind, table in zip(SCHEMAS, (sessions, purchases, rejects), strict=True)
             if table is not None and len(table)
             for entry in catalogue.to_entries(kind, table)
         ]
+
+    def add(self, entries: Sequence[catalogue.Entry]) -> None:
         if entries:
             with self.database.write() as connection:
                 connection.executemany("INSERT INTO archive_outbox VALUES (NULL, ?, ?, ?, ?, ?)", entries)

@@ -17,6 +17,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from ..stage import Stage
 from . import sources
 from .decoder import Decoder
 from .errors import IntakeError
@@ -60,21 +61,21 @@ def _read(
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
     gc.set_threshold(20_000)  # Each search for cycles would walk a batch's long lists.
-    queue: Any = SimpleNamespace(put_nowait=partial(_send, parent))
-    logging.getLogger().addHandler(QueueHandler(queue))
-    with suppress(ConnectionError):  # The parent has gone.
+    with suppress(ConnectionError), Stage("send") as sending:  # The parent may have gone.
+
+        def send(message: object) -> None:
+            data = pickle.dumps(message, 5)
+            sending.run(partial(parent.sendall, len(data).to_bytes(8)))
+            sending.run(partial(parent.sendall, data))
+
+        queue: Any = SimpleNamespace(put_nowait=send)
+        logging.getLogger().addHandler(QueueHandler(queue))
         try:
             for chunk in read_files(paths, Decoder(settings), marks):
-                _send(parent, chunk)
-            _send(parent, None)
+                send(chunk)
+            send(None)
         except IntakeError as error:
-            _send(parent, error)
-
-
-def _send(link: socket.socket, message: object) -> None:
-    data = pickle.dumps(message, 5)
-    link.sendall(len(data).to_bytes(8))
-    link.sendall(data)
+            send(error)
 
 
 def _receive(link: socket.socket) -> Any:

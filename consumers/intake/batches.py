@@ -5,7 +5,7 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -145,10 +145,10 @@ def without_blanks(
     lines: list[bytes], numbers: Indices, blank: bytes | None = None
 ) -> tuple[list[bytes], Any]:
     """`blank` has the bytes of which an empty line may consist."""
-    filled = list(map(bytes.strip, lines, [blank] * len(lines)))
-    if b"" not in filled:
+    if all(map(bytes.strip, lines, repeat(blank))):
         return lines, numbers
-    return list(compress(lines, filled)), numbers[np.fromiter(map(bool, filled), np.bool_, len(filled))]
+    filled = [bool(line.strip(blank)) for line in lines]
+    return list(compress(lines, filled)), numbers[filled]
 
 
 def json_lines(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[Batch]:

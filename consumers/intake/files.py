@@ -22,7 +22,7 @@ from .diagnosis import misspelt_keys, why_nothing
 from .errors import IntakeError, Reason
 from .resume import Trail
 
-CHUNK_EVENTS = 500_000  # A commit costs more for each user in it than for each event.
+CHUNK_EVENTS = 300_000  # A commit costs more for each user in it than for each event.
 _CHUNK_BYTES = 64 << 20
 _HOPELESS = 100_000  # Rejects, before the first good event, at which a file is given up.
 _DAMAGE = (

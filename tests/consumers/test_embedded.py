@@ -1,15 +1,21 @@
+import random
+
 import pytest
 
 from playstyle.consumers import embedded
+from playstyle.consumers import folder as folder_module
+from playstyle.consumers import shard as shard_module
 from playstyle.consumers.embedded import EmbeddedTransport
-from playstyle.consumers.events import Counts, Decoded, Reject
+from playstyle.consumers.events import Counts, Decoded, Reject, erasure
 from playstyle.consumers.folder import FolderEngine, FolderError, FolderInUseError, claim_folder, forget
 from playstyle.consumers.settings import SessionSettings
+from playstyle.consumers.shard import stored_shard
 from playstyle.consumers.transport import UnavailableError
 from playstyle.online.model import Model
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
+from playstyle.storage.users import UserStore
 from support.engine import Event, table
 from support.service import wait_for
 
@@ -47,6 +53,48 @@ def test_a_full_queue_refuses_and_takes_nothing(transport, monkeypatch):
     transport.start()
     first.result()
     assert not transport.player("v").known
+
+
+def stored(archive, models, settings):
+    """What a kill would leave now: actions, archived sessions and rejects, and the marks."""
+    shard = stored_shard(UserStore(archive.database), 0, settings, models.get)
+    rows = archive.totals().appended
+    marks = [key for (key,) in archive.database.connection.execute("SELECT key FROM file_marks ORDER BY 1")]
+    return shard.totals.actions, rows["sessions"], rows["rejects"], marks
+
+
+def played(user):
+    return Decoded(table([Event(user, 0, "a"), Event(user, 1, "session_end")]), [Reject("bad", "bad", "{")])
+
+
+def test_bulk_input_reaches_the_disk_with_its_marks_or_not_at_all(parts, monkeypatch):
+    monkeypatch.setattr(shard_module, "_REPLAY_DELTAS", 2)
+    with FolderEngine(*parts, bulk=True) as engine:
+        seen = []
+        for user in "abcd":
+            engine.commit(played(user), {user: b"mark"})
+            seen.append(stored(*parts))
+        engine.commit(Decoded(rejects=[Reject("bad", "bad", "}")]), {"e": b"mark"})
+    assert seen == [(0, 0, 0, [])] * 2 + [(3, 3, 3, list("abc"))] * 2
+    assert stored(*parts) == (4, 4, 5, list("abcde"))
+
+
+def test_bulk_rejects_do_not_pile_up_in_memory(parts, monkeypatch):
+    monkeypatch.setattr(folder_module, "_UNWRITTEN_BYTES", 100_000)
+    rejects = [Reject("bad", "bad", random.Random(0).randbytes(100_000).hex())]
+    with FolderEngine(*parts, bulk=True) as engine:
+        engine.commit(played("a"), {"a": b"mark"})
+        engine.commit(Decoded(rejects=rejects), {"b": b"mark"})
+        assert stored(*parts) == (1, 1, 2, ["a", "b"])
+
+
+def test_an_erasure_covers_bulk_rows_that_were_still_in_memory(parts):
+    archive = parts[0]
+    with FolderEngine(*parts, bulk=True) as engine:
+        engine.commit(Decoded.join([played("gone"), played("kept")]))
+        engine.commit(Decoded(erasure("gone")))
+        with archive.view("sessions") as view:
+            assert [rows["user_id"].to_pylist() for rows in view.tables("sessions")] == [["kept"]]
 
 
 def test_a_failed_commit_leaves_nothing_and_can_be_repeated(parts):

@@ -30,7 +30,8 @@ def _end_with_parent() -> None:
 
 
 def main() -> Exit:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent decides.
+    for stop in signal.SIGINT, signal.SIGTERM:  # These may reach the whole group, and the parent decides.
+        signal.signal(stop, signal.SIG_IGN)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     os.nice(5)  # Live events come first.
     job = Job.decode(sys.stdin.buffer.readline())

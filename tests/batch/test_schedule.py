@@ -55,6 +55,17 @@ def test_a_killed_refit_is_counted_the_old_model_serves_and_the_next_succeeds(op
     assert folder.models.serving().version == 2
 
 
+def test_a_sigterm_to_the_whole_group_is_left_to_the_parent(open_folder, start):
+    folder = open_folder(refit=RefitSettings(period_seconds=0.5))
+    with FileLock(folder.job.folder / "refit.lock"):
+        schedule = start(folder.job)
+        process = psutil.Process(wait_for(lambda: schedule.process).pid)
+        wait_for(lambda: process.nice() == min(psutil.Process().nice() + 5, 19))  # Its imports are done.
+        process.terminate()
+    status = wait_for(lambda: (now := schedule.status()).refits + now.failures and now)
+    assert (status.refits, status.failures) == (1, 0)
+
+
 def test_a_refit_that_hangs_is_ended(open_folder, start):
     folder = open_folder(refit=RefitSettings(timeout_seconds=0.2))
     with FileLock(folder.job.folder / "refit.lock"):

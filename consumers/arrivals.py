@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..models.ragged import offsets_of
 from ..online.entries import ENTRY
-from ..online.ragged import Array, Ragged, hashes, offsets_of, text_bytes
+from ..online.ragged import Array, Ragged, hashes, text_bytes
 from ..online.state import END, START
 from ..online.vocabulary import Vocabulary
 from .events import Kind

@@ -6,27 +6,21 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import NamedTuple
 
 from ..online.player import Player
 from ..storage.archive import Archive
 from ..storage.models import ModelStore
 from .events import Counts, Decoded, erasure
 from .folder import FolderEngine
+from .requests import Request, RequestQueue
 from .settings import SessionSettings
+from .step import Totals
 from .transport import Commit, Observer, Status, UnavailableError
 
 log = logging.getLogger(__name__)
 
-MAX_QUEUED_EVENTS = 500_000  # Past this, requests are refused until the engine has caught up.
 _IDLE_SECONDS = 0.1
 _STALL_SECONDS = 120.0
-
-
-class _Request(NamedTuple):
-    decoded: Decoded
-    arrived: float
-    future: Future[Counts]
 
 
 class EmbeddedTransport:
@@ -36,10 +30,7 @@ class EmbeddedTransport:
         """Takes the data folder at once, or raises FolderError."""
         self._engine = FolderEngine(archive, models, settings)
         self._observer = observer
-        self._wakeup = threading.Condition()
-        self._queue: list[_Request] = []
-        self._queued_events = 0
-        self._stopping = False
+        self._queue = RequestQueue()
         self._problem: str | None = None
         self._turned = time.monotonic()
         self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
@@ -49,25 +40,13 @@ class EmbeddedTransport:
         self._thread.start()
 
     def stop(self) -> None:
-        with self._wakeup:
-            self._stopping = True
-            self._wakeup.notify()
+        self._queue.close()
         if self._thread.is_alive():
             self._thread.join()
         self._engine.close()
 
     def submit(self, decoded: Decoded) -> Future[Counts]:
-        request = _Request(decoded, time.monotonic(), Future())
-        request.future.set_running_or_notify_cancel()  # Once queued it is committed, whoever still waits.
-        with self._wakeup:
-            if self._stopping:
-                raise UnavailableError("The service is shutting down.")
-            if self._queued_events >= MAX_QUEUED_EVENTS:
-                raise UnavailableError("Too many events are waiting to be stored.")
-            self._queue.append(request)
-            self._queued_events += decoded.events.num_rows + len(decoded.rejects)
-            self._wakeup.notify()
-        return request.future
+        return self._queue.put(decoded)
 
     def forget(self, user_id: str) -> Future[Counts]:
         return self.submit(Decoded(erasure(user_id)))
@@ -79,23 +58,21 @@ class EmbeddedTransport:
         problem = self._problem
         if problem is None and time.monotonic() - self._turned > _STALL_SECONDS:
             problem = f"The engine has not finished a commit for {_STALL_SECONDS:.0f} seconds."
-        ready = problem is None and self._thread.is_alive() and not self._stopping
-        return Status(problem, ready, self._engine.shard.totals, self._queued_events)
+        ready = problem is None and self._thread.is_alive() and not self._queue.closed
+        return Status(problem, ready, self.totals(), self._queue.events)
+
+    def totals(self) -> Totals:
+        return self._engine.shard.totals
 
     def _work(self) -> None:
-        while True:
-            with self._wakeup:
-                self._wakeup.wait_for(lambda: self._queue or self._stopping, _IDLE_SECONDS)
-                requests, self._queue, self._queued_events = self._queue, [], 0
-                if self._stopping and not requests:
-                    return
+        while (requests := self._queue.take(_IDLE_SECONDS)) is not None:
             now = time.monotonic()
             if self._problem is None:  # Senders hold their events back while commits fail.
                 self._engine.shard.pass_time(now - self._turned)
             self._turned = now
             self._commit(requests)
 
-    def _commit(self, requests: Sequence[_Request]) -> None:
+    def _commit(self, requests: Sequence[Request]) -> None:
         try:
             if self._problem is not None:
                 self._engine.probe()
@@ -118,7 +95,7 @@ class EmbeddedTransport:
         _acknowledge(requests, commit)
 
 
-def _acknowledge(requests: Sequence[_Request], commit: Commit) -> None:
+def _acknowledge(requests: Sequence[Request], commit: Commit) -> None:
     at = 0
     for decoded, _, future in requests:
         rows = decoded.events.num_rows

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..models.compiled import kernel
+from ..models.ragged import offsets_of
 from ..models.strategies.local import local_step, score_session
 from ..models.strategies.model import StrategyModel
-from .ragged import Array, Ragged, Records, offsets_of
+from .ragged import Array, Ragged, Records
 from .sessions import Listing
 from .state import FOLDED, MAX_OPEN_SESSIONS, MAX_SESSION_EVENTS, NOT_RETAINED, RETAINED_SESSIONS, State
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..models.compiled import kernel
+from ..models.ragged import offsets_of
 
 Array = NDArray[Any]
 Records = Any  # A structured array inside a kernel, where fields are attributes.
@@ -17,11 +18,6 @@ class Ragged(NamedTuple):
 
     values: Array
     offsets: Array
-
-    @property
-    def owners(self) -> Array:
-        """For each value, the item that holds it."""
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
     def where(self, keep: Array) -> "Ragged":
         """The same items, with only the values that a mask keeps."""
@@ -35,12 +31,6 @@ class Ragged(NamedTuple):
         """Items of bytes as an Arrow array, without a copy."""
         buffers: list[Any] = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.values)]
         return pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers)
-
-
-def offsets_of(lengths: Array) -> Array:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
-    return offsets
 
 
 def text_bytes(texts: pa.Array) -> Ragged:

@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future
-from typing import NamedTuple
 
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaError
 
 from ..events import Counts, Decoded, erasure
+from ..requests import RequestQueue
 from ..transport import Commit, Observer, UnavailableError
 from . import clients
 from .lag import group_offsets
@@ -23,14 +23,7 @@ from .writer import Writer
 
 log = logging.getLogger(__name__)
 
-MAX_QUEUED_EVENTS = 500_000  # Past this, requests are refused until Kafka has taken what waits.
 _APPLY_SECONDS = 10.0
-
-
-class _Request(NamedTuple):
-    decoded: Decoded
-    arrived_ms: int
-    future: Future[Counts]
 
 
 class Submitter:
@@ -40,44 +33,25 @@ class Submitter:
         self._settings, self._topics, self._shards = settings, Topics(settings), shards
         self._observer = observer
         self._writer: Writer | None = None
-        self._wakeup = threading.Condition()
-        self._queue: list[_Request] = []
-        self._queued_events = 0
-        self._stopping = False
+        self._queue = RequestQueue()
         self._thread = threading.Thread(target=self._work, name="submitter", daemon=True)
         self._thread.start()
 
     def submit(self, decoded: Decoded) -> Future[Counts]:
         """Repeated events count as accepted here: only their shard can tell."""
-        request = _Request(decoded, int(1000 * time.time()), Future())
-        request.future.set_running_or_notify_cancel()
-        with self._wakeup:
-            if self._stopping:
-                raise UnavailableError("The service is shutting down.")
-            if self._queued_events >= MAX_QUEUED_EVENTS:
-                raise UnavailableError("Too many events are waiting for Kafka.")
-            self._queue.append(request)
-            self._queued_events += decoded.events.num_rows + len(decoded.rejects)
-            self._wakeup.notify()
-        return request.future
+        return self._queue.put(decoded)
 
     def close(self) -> None:
-        with self._wakeup:
-            self._stopping = True
-            self._wakeup.notify()
+        self._queue.close()
         self._thread.join()
         if self._writer:
             self._writer.close()
 
     def _work(self) -> None:
-        while True:
-            with self._wakeup:
-                self._wakeup.wait_for(lambda: self._queue or self._stopping)
-                requests, self._queue, self._queued_events = self._queue, [], 0
-            if not requests:
-                return
+        while requests := self._queue.take():
+            arrived_ms = int(1000 * (time.time() - time.monotonic() + requests[0].arrived))
             try:
-                self._write(Decoded.join([request.decoded for request in requests]), requests[0].arrived_ms)
+                self._write(Decoded.join([request.decoded for request in requests]), arrived_ms)
             except Exception as error:
                 log.warning("Kafka did not take %d requests: %s", len(requests), error)
                 for request in requests:

@@ -49,8 +49,7 @@ def pulse(runtime: Runtime) -> Pulse:
         problem=runtime.problem(),
         refitting=runtime.schedule is not None and runtime.schedule.status().running,
         lag=status.lag,
-        # Kafka's status counts only the shards that this process runs; its totals count all that it holds.
-        totals=getattr(runtime.transport, "totals", lambda: status.totals)(),
+        totals=runtime.transport.totals(),
         received=runtime.activity.received(),
         assignments=runtime.activity.assignments(known),
         quality=quality and LiveQuality(quality.strategy_loss, quality.choice_loss, quality.drift_alarms),

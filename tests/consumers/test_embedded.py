@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from playstyle.consumers import embedded
 from playstyle.consumers import folder as folder_module
+from playstyle.consumers import requests
 from playstyle.consumers import shard as shard_module
 from playstyle.consumers.embedded import EmbeddedTransport
 from playstyle.consumers.events import Counts, Decoded, Reject, erasure
@@ -46,7 +46,7 @@ def test_requests_that_share_a_commit_each_get_their_own_counts(transport):
 
 
 def test_a_full_queue_refuses_and_takes_nothing(transport, monkeypatch):
-    monkeypatch.setattr(embedded, "MAX_QUEUED_EVENTS", 1)
+    monkeypatch.setattr(requests, "MAX_QUEUED_EVENTS", 1)
     first = transport.submit(Decoded(table([Event("u", 0, "a")])))
     with pytest.raises(UnavailableError):
         transport.submit(Decoded(table([Event("v", 0, "a")])))

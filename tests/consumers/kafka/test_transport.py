@@ -48,7 +48,7 @@ def test_with_the_broker_away_nothing_is_acknowledged_and_reads_go_on(kafka_sett
 def test_a_flood_is_refused_and_what_was_acknowledged_is_kept(
     kafka_settings, start_node, broker, monkeypatch
 ):
-    monkeypatch.setattr("playstyle.consumers.kafka.submitter.MAX_QUEUED_EVENTS", 30)
+    monkeypatch.setattr("playstyle.consumers.requests.MAX_QUEUED_EVENTS", 30)
     node, futures = start_node("a", "all"), []
     wait_for(lambda: node.status().ready)
     with paused(broker.process), pytest.raises(UnavailableError, match="Too many"):

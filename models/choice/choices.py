@@ -189,6 +189,8 @@ class Choices:
         return self._take(*gather(self.user_offsets, users), strategies)
 
     def _take(self, rows: np.ndarray, user_offsets: np.ndarray, strategies: np.ndarray | None) -> "Choices":
+        if np.array_equal(rows, np.arange(len(self))):  # Every purchase stays, so they need no copy.
+            return replace(self, user_offsets=user_offsets, strategies=strategies)
         entries, offer_offsets = gather(self.offer_offsets, rows)
         return replace(
             self,

@@ -27,6 +27,7 @@ from .harness import Bench, Cost, Row, playstyle, real_data, spread
 STRATEGIES = 12
 ITEMS = 300
 _COMMIT_ROWS = 20_000
+_SPLITS = {"hanabi": 10, "pisa_climate": 1}
 _START = 1_700_000_000
 
 
@@ -100,11 +101,11 @@ def evaluations(bench: Bench) -> Iterator[Row]:
         auto = result["methods"]["auto"]
         measured = f"{seconds:.1f} s; `auto` {auto['log_likelihood']:.3f}, {auto['gain']:+.3f} over MNL"
         yield Row(f"`evaluate choices`, {name}", measured)
-    for name, log in real_data("hanabi", "pisa_climate").items():
-        result, seconds = evaluate("strategies", log, "--splits", splits := min(bench.size(100), 5))
+    for name, log in real_data(*_SPLITS).items():
+        result, seconds = evaluate("strategies", log, "--splits", splits := bench.size(_SPLITS[name]))
         ours, paper = (result["models"][fit]["scores"]["mixture"]["gain"] for fit in ("default", "paper"))
         measured = f"{seconds:.1f} s; perplexity {ours:.1%} below one chain's, the paper's fit {paper:.1%}"
-        yield Row(f"`evaluate strategies`, {name}, {splits} splits", measured)
+        yield Row(f"`evaluate strategies`, {name}, `--splits {splits}`", measured)
 
 
 def _stored(schema: pa.Schema, first: int, given: dict[str, Any]) -> pa.Table:
@@ -161,7 +162,7 @@ def large_refit(bench: Bench) -> Iterator[Row]:
 
 
 def large_choice_refit(bench: Bench) -> Iterator[Row]:
-    """Once, with the sample's default size and with none taken."""
+    """One run with the default sample of users, and one with them all."""
     count, folder = bench.size(10_000_000), bench.folder / "purchases"
     database, baskets = Database(folder), pa.table(_baskets(_shoppers(count)))
     archive = Archive(database)

@@ -24,6 +24,8 @@ from .transport import Commit
 _TABLES = """
 CREATE TABLE IF NOT EXISTS file_marks (key TEXT PRIMARY KEY, mark BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS erasure_requests (id INTEGER PRIMARY KEY AUTOINCREMENT, user_id TEXT NOT NULL);
+-- Requests that found no such user, until the one who asked has heard.
+CREATE TABLE IF NOT EXISTS erasure_misses (id INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS transport (name TEXT NOT NULL);
 """
 _UNWRITTEN_BYTES = 64 << 20
@@ -120,6 +122,7 @@ class FolderEngine:
         shard, model, unwritten = self.shard, self._models.serving(), self._unwritten
         requests = self._database.connection.execute("SELECT id, user_id FROM erasure_requests").fetchall()
         events = pa.concat_tables([decoded.events, *[erasure(user_id) for _, user_id in requests]])
+        strangers = {user_id for _, user_id in requests if not self._knows(user_id, decoded)}
         delta = shard.plan(events.combine_chunks(), model, closing)
         step = delta and shard.run(delta, model)
         recorded_ms = step.header.recorded_ms if step else int(1000 * time.time())
@@ -139,9 +142,10 @@ class FolderEngine:
                 elif delta:
                     self._store.add_delta(0, delta.header.sequence, delta.encode())
                 self._archive.erase(step.erased if step else (), recorded_ms)
-                connection.executemany(
-                    "DELETE FROM erasure_requests WHERE id = ?", [row[:1] for row in requests]
-                )
+                for request, user_id in requests:
+                    connection.execute("DELETE FROM erasure_requests WHERE id = ?", (request,))
+                    if user_id in strangers:
+                        connection.execute("INSERT INTO erasure_misses VALUES (?)", (request,))
         counts = Counts(filtered=decoded.filtered, rejected=len(decoded.rejects))
         if step:
             shard.apply(step)
@@ -171,6 +175,9 @@ class FolderEngine:
         finally:
             self._lock.release()
 
+    def _knows(self, user_id: str, arriving: Decoded) -> bool:
+        return self.shard.player(user_id).known or arriving.events["user_id"].index(user_id).as_py() >= 0
+
     def _load(self) -> None:
         self.shard = stored_shard(self._store, 0, self._settings, self._models.get)
         self._unwritten, self._failed = _Unwritten(), False
@@ -191,8 +198,8 @@ class FolderEngine:
         self._store.drop_deltas(0)
 
 
-def forget(archive: Archive, models: ModelStore, settings: SessionSettings, user_id: str) -> None:
-    """Erase a user from a data folder, by way of its engine if one is running. Returns once that is done."""
+def forget(archive: Archive, models: ModelStore, settings: SessionSettings, user_id: str) -> bool:
+    """Erase a user, by way of the folder's engine if one is running. Returns whether they were known."""
     database = archive.database
     with suppress(FolderInUseError):
         claim_folder(database, "embedded", 0).release()
@@ -202,5 +209,8 @@ def forget(archive: Archive, models: ModelStore, settings: SessionSettings, user
     while database.connection.execute(query, (request,)).fetchall():
         with suppress(FolderInUseError), FolderEngine(archive, models, settings, wait_seconds=0.2) as engine:
             engine.commit(Decoded())
+    with database.write() as connection:
+        missed = connection.execute("DELETE FROM erasure_misses WHERE id = ?", (request,)).rowcount
     archive.maintain(force=True)
     database.scrub()
+    return not missed

@@ -11,6 +11,7 @@ from ..consumers.intake.ahead import read_ahead
 from ..consumers.intake.decoder import Decoder
 from ..consumers.intake.errors import IntakeError
 from ..consumers.intake.files import Chunk
+from ..consumers.intake.sources import STDIN
 from ..consumers.stage import Stage
 from ..consumers.step import Totals
 from ..storage.archive import Archive
@@ -33,10 +34,11 @@ def ingest(
     files: Sequence[Path], settings: Settings, advance: Callable[[float, float | None], None]
 ) -> Ingested:
     Decoder(settings.intake)  # Refuses a bad mapping before the folder is made.
+    rereadable = all(str(path) != STDIN and (path.is_file() or path.is_dir()) for path in files)
     database = Database(settings.folder)
     archive, result = Archive(database, settings.archive), Ingested()
     with (
-        FolderEngine(archive, ModelStore(database), settings.sessions, bulk=True) as engine,
+        FolderEngine(archive, ModelStore(database), settings.sessions, bulk=rereadable) as engine,
         Stage("archive") as archiving,
         Stage("commit") as committing,
     ):

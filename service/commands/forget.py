@@ -42,17 +42,13 @@ def forget(
 
 def _from_folder(settings: Settings, user: str) -> str:
     from ...consumers import folder
-    from ...consumers.shard import stored_shard
     from ...storage.archive import Archive
     from ...storage.models import ModelStore
-    from ...storage.users import UserStore
     from ..erasure import purge
 
     database = open_existing(settings)
-    archive, models, users = Archive(database, settings.archive), ModelStore(database), UserStore(database)
-    with database.snapshot():
-        known = stored_shard(users, 0, settings.sessions, models.get).player(user).known
-    folder.forget(archive, models, settings.sessions, user)
+    archive, models = Archive(database, settings.archive), ModelStore(database)
+    known = folder.forget(archive, models, settings.sessions, user)
     purge(archive, models, settings)
     if known:
         return f"Erased {user} from {settings.folder}."

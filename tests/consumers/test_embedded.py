@@ -1,4 +1,5 @@
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -95,6 +96,18 @@ def test_an_erasure_covers_bulk_rows_that_were_still_in_memory(parts):
         engine.commit(Decoded(erasure("gone")))
         with archive.view("sessions") as view:
             assert [rows["user_id"].to_pylist() for rows in view.tables("sessions")] == [["kept"]]
+
+
+@pytest.mark.parametrize(("user", "known"), [("earlier", True), ("now", True), ("nobody", False)])
+def test_forget_knows_the_users_that_an_ingest_has_not_stored_yet(parts, user, known):
+    asked = "SELECT 1 FROM erasure_requests"
+    with ThreadPoolExecutor(1) as pool, FolderEngine(*parts, bulk=True) as engine:
+        engine.commit(played("earlier"))
+        answer = pool.submit(forget, *parts, user)
+        wait_for(lambda: parts[0].database.connection.execute(asked).fetchall())
+        engine.commit(played("now"))
+        assert answer.result() is known
+        assert not engine.shard.player(user).known
 
 
 def test_a_failed_commit_leaves_nothing_and_can_be_repeated(parts):

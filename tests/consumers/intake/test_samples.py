@@ -93,7 +93,7 @@ def test_a_file_that_gives_nothing_fails_the_command(tmp_path, options):
 
 def test_a_killed_ingest_resumes(tmp_path):
     """The pipe stays open, so the kill surely comes between the first commit and the last."""
-    count = 3 * CHUNK_EVENTS
+    count = 2 * CHUNK_EVENTS
     users = count // 5000
     rows = "".join(f"u{i % users},{TEN + i // users},a{i % 7}\n" for i in range(count))
     (path := tmp_path / "a.csv").write_text("user_id,timestamp,event\n" + rows)
@@ -104,8 +104,7 @@ def test_a_killed_ingest_resumes(tmp_path):
             return connection.execute("SELECT count(*) FROM file_marks").fetchone()[0]
 
     command = [*COMMAND, "ingest", "-", "--data", data]
-    eager = environment({"PLAYSTYLE_SESSIONS_CHECKPOINT_SECONDS": 0.001})
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=eager) as process:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment()) as process:
         try:
             process.stdin.write(path.read_bytes())
             process.stdin.flush()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, TopicPartition
+from kafka.errors import KafkaTimeoutError
 from kafka.structs import ConsumerGroupMetadata
 
 from . import private
@@ -82,7 +83,12 @@ class Membership(ConsumerRebalanceListener):
 
         An offset in a deleted topic of the same name is left out. One that an operator set names no topic.
         """
-        found = private.committed_offsets(self._consumer, partitions, 2 * self._timeout_seconds)
+        try:
+            found = private.committed_offsets(self._consumer, partitions, 2 * self._timeout_seconds)
+        except KafkaTimeoutError:
+            raise KafkaTimeoutError(
+                "the group's offsets could not be read. If the brokers are up, a transaction may be hanging"
+            ) from None
         return {
             p: each.offset for p, each in found.items() if each.metadata in (None, "", topic_ids[p.topic])
         }

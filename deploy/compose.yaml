@@ -21,7 +21,7 @@ x-playstyle: &playstyle
 services:
   kafka:
     <<: *confined
-    image: apache/kafka:4.4.0
+    image: apache/kafka:${KAFKA_VERSION:-4.4.0} # The default is for a volume whose .env names no release.
     environment:
       KAFKA_NODE_ID: "1"
       KAFKA_PROCESS_ROLES: broker,controller

@@ -41,7 +41,7 @@ def test_secrets_are_private_random_and_never_replaced(tmp_path):
     run(one.with_name("make-secrets"))
     assert one.read_text() == first
     assert stat.S_IMODE(one.stat().st_mode) == 0o600
-    secrets = {line.partition("=")[2] for text in (first, other.read_text()) for line in text.split()[1:]}
+    secrets = {line.partition("=")[2] for text in (first, other.read_text()) for line in text.split()[2:]}
     assert [len(secret) for secret in secrets] == [48] * 8
 
 

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from filelock import FileLock
 
 from ..models import choice
@@ -163,6 +164,7 @@ class _Refit:
         )
         choices = Choices.join([part.choices for part in parts])
         del parts
+        pa.default_memory_pool().release_unused()  # The reading threads' heaps are of no use to the fit.
         if strategies.model is not None:
             weights = np.zeros((len(keys), len(strategies.model.ids)), np.float32)
             preferences = partial(shards.preferences, strategies.model, keys)

@@ -21,7 +21,7 @@ from ..stage import Stage
 from . import sources
 from .decoder import Decoder
 from .errors import IntakeError
-from .files import Chunk, read_files
+from .files import Chunk, read_listed
 from .settings import IntakeSettings
 
 WORTH_A_PROCESS_BYTES = 64 << 20
@@ -31,13 +31,14 @@ def read_ahead(
     paths: Sequence[Path], settings: IntakeSettings, marks: Mapping[str, bytes]
 ) -> Iterator[Chunk]:
     """As `read_files`. The next chunk is decoded while the caller works on this one."""
-    sizes = [sources.size_of(file) for path in paths for file in sources.files_of(path)]
+    listing = sources.list_files(paths)
+    sizes = [sources.size_of(file) for _, files in listing for file in files]
     if None in sizes or sum(filter(None, sizes)) < WORTH_A_PROCESS_BYTES:  # A pipe is this process's own.
-        yield from read_files(paths, Decoder(settings), marks)
+        yield from read_listed(listing, Decoder(settings), marks)
         return
     context = multiprocessing.get_context("spawn")
     ours, theirs = socket.socketpair()
-    reader = context.Process(target=_read, args=(theirs, paths, settings, marks), daemon=True)
+    reader = context.Process(target=_read, args=(theirs, listing, settings, marks), daemon=True)
     reader.start()
     theirs.close()
     try:
@@ -57,7 +58,7 @@ def read_ahead(
 
 
 def _read(
-    parent: socket.socket, paths: Sequence[Path], settings: IntakeSettings, marks: Mapping[str, bytes]
+    parent: socket.socket, listing: sources.Listing, settings: IntakeSettings, marks: Mapping[str, bytes]
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
     gc.set_threshold(20_000)  # Each search for cycles would walk a batch's long lists.
@@ -71,7 +72,7 @@ def _read(
         queue: Any = SimpleNamespace(put_nowait=send)
         logging.getLogger().addHandler(QueueHandler(queue))
         try:
-            for chunk in read_files(paths, Decoder(settings), marks):
+            for chunk in read_listed(listing, Decoder(settings), marks):
                 send(chunk)
             send(None)
         except IntakeError as error:

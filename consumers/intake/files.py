@@ -93,7 +93,16 @@ def read_files(
     read, or from which nothing is accepted, does not stop the others: the IntakeError that names every such
     file is raised after the last chunk. Only a path that does not exist raises it at once.
     """
-    arguments = [(Path(path), sources.files_of(Path(path))) for path in paths]
+    yield from read_listed(sources.list_files(paths), decoder, progress, chunk_events)
+
+
+def read_listed(
+    arguments: sources.Listing,
+    decoder: Decoder,
+    progress: Mapping[str, bytes] | None,
+    chunk_events: int = CHUNK_EVENTS,
+) -> Iterator[Chunk]:
+    """As `read_files`, for a caller that has walked the folders already."""
     sizes = {file: sources.size_of(file) for _, files in arguments for file in files}
     total = None if None in sizes.values() else sum(sizes[f] or 0 for _, files in arguments for f in files)
     fresh: dict[str, bytes] = {}

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -29,6 +29,13 @@ log = logging.getLogger(__name__)
 class Stream:
     name: str
     data: io.BufferedReader  # Decompressed.
+
+
+Listing = list[tuple[Path, list[Path]]]  # Each argument, with its files.
+
+
+def list_files(paths: Iterable[str | Path]) -> Listing:
+    return [(Path(path), files_of(Path(path))) for path in paths]
 
 
 def files_of(argument: Path) -> list[Path]:

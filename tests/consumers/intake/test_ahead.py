@@ -42,6 +42,16 @@ def test_another_process_gives_the_same_chunks_warnings_and_errors(log, tmp_path
     assert outcome(ahead.read_ahead(paths, IntakeSettings(), {})) == expected
 
 
+@pytest.mark.parametrize("worth_a_process", [0, ahead.WORTH_A_PROCESS_BYTES])
+def test_a_folder_is_walked_once(tmp_path, monkeypatch, caplog, worth_a_process):
+    monkeypatch.setattr(ahead, "WORTH_A_PROCESS_BYTES", worth_a_process)
+    (tmp_path / "a.csv").write_text("user_id,timestamp,event\nu,1700000000,a\n")
+    (tmp_path / "b.txt").touch()
+    [chunk] = ahead.read_ahead([tmp_path], IntakeSettings(), {})
+    assert len(chunk.decoded.events) == 1
+    assert caplog.text.count("passed over") == 1
+
+
 def test_a_killed_reader_is_an_error_and_not_the_end_of_the_file(log):
     others = set(multiprocessing.active_children())
     chunks = ahead.read_ahead([log], IntakeSettings(), {})

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from ..models.choice import Choices
 from ..online.records import PURCHASES
-from ..storage.erasure import KEY_SPACE, user_keys
+from ..online.user_keys import KEY_SPACE, user_keys
 from .tables import CHOICE_COLUMNS, to_choices
 
 ROUND_BUYERS = 300  # Of a round's purchases, this many are scored; the others only join histories.

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,8 @@ from ..models.choice import ChoiceModel
 from ..models.strategies.inference import held_out_log_likelihood
 from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
-from ..storage.erasure import user_keys
-from ..storage.models import ModelStore
+from ..online.model import Model
+from ..online.user_keys import user_keys
 from .drift import RollingLoss
 from .panel import Panel
 from .tables import to_sessions
@@ -31,6 +31,12 @@ ROUND_SECONDS = 0.5
 LONGEST_REST_SECONDS = 30
 ROUND_SESSIONS = 1000
 ROUND_PURCHASES = 10_000
+
+
+class Models(Protocol):
+    def serving(self) -> Model: ...
+
+    def trained_through_ms(self, version: int) -> int: ...
 
 
 class QualityStatus(NamedTuple):
@@ -47,7 +53,7 @@ def warm_up() -> None:
 
 
 class Quality:
-    def __init__(self, models: ModelStore, on_drift: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, models: Models, on_drift: Callable[[], None] = lambda: None) -> None:
         self._models = models
         self._on_drift = on_drift
         self._sessions: deque[pa.Table] = deque(maxlen=100)
@@ -83,8 +89,7 @@ class Quality:
         if model.version < self._version:
             self._losses = {}  # An operator chose the older model; its higher loss is not drift.
         self._version = model.version
-        origin = self._models.report(model.version)
-        after_ms = origin.trained_through_ms if origin else 0
+        after_ms = self._models.trained_through_ms(model.version)
         risen = False
         sessions, purchases = _unseen(self._sessions, after_ms), _unseen(self._purchases, after_ms)
         if sessions and model.strategies:

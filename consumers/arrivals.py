@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from ..models.ragged import offsets_of
 from ..online.entries import ENTRY
 from ..online.ragged import Array, Ragged, hashes, text_bytes
+from ..online.records import Kind
 from ..online.state import END, START
 from ..online.vocabulary import Vocabulary
-from .events import Kind
 
 
 class Arrivals:

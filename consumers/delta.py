@@ -3,8 +3,9 @@
 import msgspec
 import pyarrow as pa
 
-from ..storage.database import check_format
-from .events import EVENTS, pack, unpack
+from ..online.formats import check_format
+from ..online.packing import pack, unpack
+from ..online.records import EVENTS
 
 FORMAT = 1
 

@@ -7,10 +7,12 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 
+from ..online.counts import Counts
 from ..online.player import Player
+from ..online.records import erasure
 from ..storage.archive import Archive
 from ..storage.models import ModelStore
-from .events import Counts, Decoded, erasure
+from .events import Decoded
 from .folder import FolderEngine
 from .requests import Request, RequestQueue
 from .settings import SessionSettings

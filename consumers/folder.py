@@ -11,14 +11,16 @@ from typing import Self
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
+from ..online.counts import Counts
+from ..online.records import erasure
+from ..online.stored import Entry
 from ..storage import catalogue
 from ..storage.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore
-from ..storage.users import Entry, UserStore
-from .events import Counts, Decoded, erasure, rejects_table
+from ..storage.users import UserStore, stored_shard
+from .events import Decoded, rejects_table
 from .settings import SessionSettings
-from .shard import stored_shard
 from .transport import Commit
 
 _TABLES = """

@@ -5,7 +5,8 @@ import time
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from .events import Counts, Decoded
+from ..online.counts import Counts
+from .events import Decoded
 from .transport import UnavailableError
 
 MAX_QUEUED_EVENTS = 500_000  # Past this, requests are refused until the thread has caught up.

@@ -21,15 +21,15 @@ import numpy as np
 import pyarrow as pa
 
 from ..online.answers import Standings, UserAnswer
+from ..online.formats import check_format
 from ..online.model import Model
 from ..online.player import Player
 from ..online.sessions import open_sessions
 from ..online.state import State, unpack
+from ..online.stored import META, NAMES, PLAY, SHOP, Entries, Entry, Store
 from ..online.tables import Tables
 from ..online.vocabulary import Vocabulary
-from ..storage.database import check_format
 from ..storage.trail import TrailBounds, TrailEdit
-from ..storage.users import META, NAMES, PLAY, SHOP, Entries, Entry, UserStore
 from .delta import Delta, Header
 from .settings import SessionSettings
 from .step import GROUP_USERS, Step, Stepper, Totals
@@ -58,7 +58,7 @@ class _Meta(msgspec.Struct, frozen=True):
 class Shard:
     def __init__(
         self,
-        store: UserStore,
+        store: Store,
         index: int,
         settings: SessionSettings,
         shard_count: int = 1,
@@ -225,16 +225,6 @@ class Shard:
         if len(some) < limit:
             self._sweep = None
         return self._sweep is None
-
-
-def stored_shard(
-    store: UserStore, index: int, settings: SessionSettings, models: Callable[[int], Model | None]
-) -> Shard:
-    """A shard as last committed. Beside a running engine, make and use it inside one database snapshot."""
-    shard = Shard(store, index, settings)
-    for delta in store.deltas(index, shard.sequence):
-        shard.replay(Delta.decode(delta), models)
-    return shard
 
 
 _read_meta = msgspec.msgpack.Decoder(_Meta).decode

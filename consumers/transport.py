@@ -5,8 +5,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
 
+from ..online.counts import Counts
 from ..online.player import Player
-from .events import Counts, Decoded, Reject
+from .events import Decoded, Reject
 from .step import Step, Totals
 
 

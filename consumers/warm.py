@@ -1,16 +1,12 @@
 """Compiles or loads the engine's kernels ahead of the first event, which would otherwise wait for them."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import pyarrow as pa
 
 from ..models.strategies.model import StrategyModel
 from ..online.model import Model
+from ..online.records import EVENTS, Kind
 from ..online.state import RETAINED_SESSIONS
-from ..storage.database import Database
-from ..storage.users import UserStore
-from .events import EVENTS, Kind
+from ..online.stored import EmptyStore
 from .settings import SessionSettings
 from .shard import Shard
 
@@ -22,9 +18,6 @@ def warm_up() -> None:
         {"user_id": "u", "time_us": n * 10**10, "kind": Kind.ACTION, "action": "a", "event_id": str(n)}
         for n in range(RETAINED_SESSIONS + 1)
     ]
-    with TemporaryDirectory() as folder:
-        database = Database(Path(folder))
-        shard = Shard(UserStore(database), 0, SessionSettings())
-        if delta := shard.plan(pa.Table.from_pylist(rows, schema=EVENTS), model):
-            shard.run(delta, model)
-        database.connection.close()
+    shard = Shard(EmptyStore(), 0, SessionSettings())
+    if delta := shard.plan(pa.Table.from_pylist(rows, schema=EVENTS), model):
+        shard.run(delta, model)

@@ -1,8 +1,35 @@
-"""The rows that the engine publishes and the archive keeps."""
+"""The events that the engine takes, and the rows that it publishes and the archive keeps."""
+
+import enum
 
 import pyarrow as pa
 
 TIME = pa.timestamp("us", "UTC")
+
+
+class Kind(enum.IntEnum):
+    ACTION = 0
+    SESSION_START = 1
+    SESSION_END = 2
+    OFFER = 3
+    PURCHASE = 4
+    ERASE = 5  # Made by `forget` alone: no telemetry decodes to it.
+
+
+# Rows are in arrival order, which breaks ties of time and sequence.
+EVENTS = pa.schema(
+    [
+        pa.field("user_id", pa.string(), nullable=False),
+        pa.field("time_us", pa.int64(), nullable=False),
+        pa.field("kind", pa.int8(), nullable=False),
+        pa.field("action", pa.string()),  # The name of an ACTION; ignored for other kinds.
+        pa.field("session_id", pa.string()),
+        pa.field("event_id", pa.string()),
+        pa.field("sequence", pa.int64()),
+        pa.field("basket", pa.binary()),  # An online.shop.Basket in MessagePack, for OFFER and PURCHASE.
+    ]
+)
+
 
 # `recorded_ms` is the wall time of the commit. Retention and erasure go by it, never by event time.
 SESSIONS = pa.schema(
@@ -47,3 +74,8 @@ REJECTS = pa.schema(
         ("recorded_ms", pa.int64()),
     ]
 )
+
+
+def erasure(user_id: str) -> pa.Table:
+    """The event that makes the engine forget a user."""
+    return pa.Table.from_pylist([{"user_id": user_id, "time_us": 0, "kind": Kind.ERASE}], schema=EVENTS)

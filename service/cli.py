@@ -69,7 +69,7 @@ def _expected_errors() -> tuple[type[Exception], ...]:
     from ..consumers.intake.errors import IntakeError
     from ..consumers.kafka.clients import SetupError
     from ..consumers.transport import UnavailableError
-    from ..storage.database import FormatError
+    from ..online.formats import FormatError
     from ..storage.models import ModelError
     from .settings import SettingsError
 

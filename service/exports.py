@@ -13,16 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..batch.tables import to_sessions
-from ..consumers.shard import Shard, stored_shard
+from ..consumers.shard import Shard
 from ..models.strategies.inference import infer
 from ..online.model import Model
 from ..online.records import PURCHASES, REJECTS, SESSIONS
+from ..online.user_keys import KEY_SPACE
 from ..storage.archive import Archive, View
 from ..storage.database import Database
-from ..storage.erasure import KEY_SPACE
 from ..storage.models import ModelStore
 from ..storage.parts import Kind
-from ..storage.users import UserStore
+from ..storage.users import UserStore, stored_shard
 from .settings import Settings
 from .strategies import list_strategies
 

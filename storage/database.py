@@ -6,17 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..online.formats import check_format
+
 FORMAT_VERSION = 1
 FILE_NAME = "playstyle.db"
-
-
-class FormatError(Exception):
-    """Stored data is of a format that this release cannot read."""
-
-
-def check_format(what: str, found: int, known: int) -> None:
-    if found > known:
-        raise FormatError(f"{what} has format {found}; this release reads up to {known}. Upgrade Playstyle.")
 
 
 class Database:

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..models.choice.model import ChoiceModel
 from ..models.strategies.model import StrategyModel
+from ..online.formats import check_format
 from ..online.model import Model
-from .database import check_format
 
 FORMAT_VERSION = 1
 

@@ -87,6 +87,11 @@ class ModelStore:
         value = self.entries.get(f"origin/{version}")
         return msgspec.json.decode(value, type=Report) if value else None
 
+    def trained_through_ms(self, version: int) -> int:
+        """That version has seen no row that was recorded later."""
+        origin = self.report(version)
+        return origin.trained_through_ms if origin else 0
+
     def insights(self) -> bytes | None:
         """The summaries behind the web page, as of the last refit."""
         return self.entries.get("insights")

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..online.records import PURCHASES, REJECTS, SESSIONS
-from .erasure import KEY_SPACE, Erasures
+from ..online.user_keys import KEY_SPACE
+from .erasure import Erasures
 from .location import Location
 
 Kind = Literal["sessions", "purchases", "rejects"]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ..online.ragged import Array, chain, gather
 from ..online.state import ROW
-from .users import TRAIL, Entries
+from ..online.stored import TRAIL, Entries
 
 PAGE_ROWS = 2048
 _MARKS = 16  # How finely the window's end is tracked.

@@ -5,7 +5,7 @@ from itertools import groupby, islice
 
 import msgspec
 
-from ...storage.database import check_format
+from ...online.formats import check_format
 
 FORMAT = 1
 EXAMPLE_RUNS = 24

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ...models.strategies.inference import infer
 from ...models.strategies.model import StrategyModel
 from ...online.model import Model
-from ...storage.erasure import user_key
+from ...online.user_keys import user_key
 from ..tables import to_sessions
 from .records import Example, Insights, Profile, Shop
 from .sales import EVERYONE, Sales

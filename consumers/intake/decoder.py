@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..events import EVENTS, Decoded, Kind, Reject
+from ...online.records import EVENTS, Kind
+from ..events import Decoded, Reject
 from .baskets import BasketReader
 from .columns import NO_TEXT, Indices, Mask, Text, absent, as_mask, bytes_of, lengths, offsets_of
 from .errors import Reason, Refusal, Refused, past_limit, shown

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from kafka import TopicPartition
 
-from ...storage.database import check_format
+from ...online.formats import check_format
 from ...storage.model_entries import Entries
 from ...storage.models import ModelStore
 from . import clients

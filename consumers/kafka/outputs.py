@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ...online.answers import Standings
 from ...online.ragged import Ragged
-from ...storage.erasure import user_key
+from ...online.user_keys import user_key
 from ..events import Reject, rejects_table
 from ..step import Step
 from .batches import Batch

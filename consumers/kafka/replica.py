@@ -16,10 +16,11 @@ from contextlib import ExitStack
 import pyarrow as pa
 from kafka import TopicPartition
 
+from ...online.formats import check_format
 from ...online.model import Model
 from ...online.player import Player
-from ...storage.database import check_format
-from ...storage.users import PLAY, Entry, UserStore
+from ...online.stored import PLAY, Entry
+from ...storage.users import UserStore
 from ..delta import Delta
 from ..settings import SessionSettings
 from ..shard import Shard

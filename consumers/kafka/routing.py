@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from ...storage.database import check_format
-from ..events import pack, unpack
+from ...online.formats import check_format
+from ...online.packing import pack, unpack
 from .batches import Batch
 from .wire import murmur2_partitions
 from .writer import Records

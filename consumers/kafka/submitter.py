@@ -9,7 +9,9 @@ from concurrent.futures import Future
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaError
 
-from ..events import Counts, Decoded, erasure
+from ...online.counts import Counts
+from ...online.records import erasure
+from ..events import Decoded
 from ..requests import RequestQueue
 from ..transport import Commit, Observer, UnavailableError
 from . import clients

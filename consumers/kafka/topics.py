@@ -13,7 +13,7 @@ from kafka.errors import (
     for_code,
 )
 
-from ...storage.database import check_format
+from ...online.formats import check_format
 from . import clients
 from .clients import MAX_RECORD_BYTES, SetupError
 from .reader import read_all

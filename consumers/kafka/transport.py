@@ -11,11 +11,13 @@ from typing import Any
 
 from kafka.errors import KafkaError
 
+from ...online.counts import Counts
+from ...online.formats import FormatError
 from ...online.player import Player
-from ...storage.database import Database, FormatError
+from ...storage.database import Database
 from ...storage.models import ModelStore
 from ...storage.users import UserStore
-from ..events import Counts, Decoded
+from ..events import Decoded
 from ..folder import claim_folder
 from ..intake.decoder import Decoder
 from ..settings import SessionSettings

@@ -12,8 +12,10 @@ import pyarrow as pa
 from kafka import TopicPartition
 from kafka.errors import InconsistentTopicIdError
 
+from ...online.counts import Counts
+from ...online.records import EVENTS
 from ...storage.models import ModelStore
-from ..events import EVENTS, Counts, Decoded
+from ..events import Decoded
 from ..intake.decoder import Decoder
 from ..step import Step, Totals
 from ..transport import Commit, Observer

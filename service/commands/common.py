@@ -15,7 +15,7 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from ...consumers.events import Counts
+    from ...online.counts import Counts
     from ...storage.database import Database
     from ..settings import Settings
 

@@ -11,10 +11,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ...consumers.events import Counts, Decoded
+from ...consumers.events import Decoded
 from ...consumers.folder import FolderEngine
 from ...consumers.intake.decoder import Decoder
 from ...consumers.intake.files import read_files
+from ...online.counts import Counts
 from ...online.records import PURCHASES, SESSIONS
 from ...storage.archive import Archive
 from ...storage.database import Database

@@ -68,7 +68,7 @@ def delivering(
     settings: Settings, url: str | None, kafka: str | None
 ) -> Iterator[Callable[[pa.Array], None]]:
     """A function that sends records where the options say. However that ends, what got there is printed."""
-    from ...consumers.events import Counts
+    from ...online.counts import Counts
     from ..simulator.destinations import DeliveryError, service_at, topic_at
 
     if (url and kafka) or not (url or settings.kafka.brokers):

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...consumers.events import Counts
 from ...consumers.kafka.settings import KafkaSettings
+from ...online.counts import Counts
 
 BODY_BYTES = 2 << 20
 PATIENCE_SECONDS = 60

@@ -8,10 +8,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...consumers.events import Kind
 from ...consumers.intake import sources
 from ...consumers.intake.decoder import Decoder
 from ...consumers.intake.files import read_files
+from ...online.records import Kind
 from ...online.shop import Basket
 
 _BLOCK_BYTES = 4 << 20

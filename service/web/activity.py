@@ -8,10 +8,11 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from ...consumers.events import Counts, Reject
+from ...consumers.events import Reject
 from ...consumers.step import Step
 from ...consumers.transport import Commit
 from ...online.answers import UserAnswer
+from ...online.counts import Counts
 
 SLOT_SECONDS = 5
 SLOTS = 180

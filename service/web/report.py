@@ -8,15 +8,16 @@ from typing import Any
 
 import msgspec
 
-from ...consumers.events import Counts, Reject
-from ...consumers.shard import Shard, stored_shard
+from ...consumers.events import Reject
+from ...consumers.shard import Shard
 from ...online.answers import UserAnswer
+from ...online.counts import Counts
 from ...online.model import Model
 from ...online.player import Player
 from ...storage.archive import Archive, View
 from ...storage.database import Database
 from ...storage.models import ModelStore
-from ...storage.users import UserStore
+from ...storage.users import UserStore, stored_shard
 from ..settings import Settings
 from .activity import REJECTS, Received, shortened
 from .dossier import dossier

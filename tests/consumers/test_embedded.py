@@ -7,16 +7,17 @@ from playstyle.consumers import folder as folder_module
 from playstyle.consumers import requests
 from playstyle.consumers import shard as shard_module
 from playstyle.consumers.embedded import EmbeddedTransport
-from playstyle.consumers.events import Counts, Decoded, Reject, erasure
+from playstyle.consumers.events import Decoded, Reject
 from playstyle.consumers.folder import FolderEngine, FolderError, FolderInUseError, claim_folder, forget
 from playstyle.consumers.settings import SessionSettings
-from playstyle.consumers.shard import stored_shard
 from playstyle.consumers.transport import UnavailableError
+from playstyle.online.counts import Counts
 from playstyle.online.model import Model
+from playstyle.online.records import erasure
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
-from playstyle.storage.users import UserStore
+from playstyle.storage.users import UserStore, stored_shard
 from support.engine import Event, table
 from support.service import wait_for
 

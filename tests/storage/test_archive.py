@@ -6,8 +6,9 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
+from playstyle.online.formats import FormatError
 from playstyle.storage.archive import Archive
-from playstyle.storage.database import Database, FormatError
+from playstyle.storage.database import Database
 from playstyle.storage.location import ArchiveError
 from playstyle.storage.settings import ArchiveSettings
 from support.archive import append, purchase, read, reject, session

@@ -7,14 +7,14 @@ import msgspec
 import pyarrow as pa
 
 from playstyle.consumers.delta import Delta
-from playstyle.consumers.events import EVENTS, Counts, Kind
 from playstyle.consumers.settings import SessionSettings
-from playstyle.consumers.shard import stored_shard
+from playstyle.online.counts import Counts
 from playstyle.online.model import Model
+from playstyle.online.records import EVENTS, Kind
 from playstyle.online.shop import Basket
 from playstyle.online.state import MAX_SESSION_EVENTS
 from playstyle.storage.database import Database
-from playstyle.storage.users import UserStore
+from playstyle.storage.users import UserStore, stored_shard
 
 KINDS = {kind.name.lower(): kind for kind in Kind if kind != Kind.ACTION}
 

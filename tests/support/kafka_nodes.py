@@ -5,12 +5,12 @@ import json
 import threading
 from contextlib import closing
 
-from playstyle.consumers.events import Counts
 from playstyle.consumers.intake.decoder import Decoder
 from playstyle.consumers.kafka.group import Membership
 from playstyle.consumers.kafka.topics import Topics
 from playstyle.consumers.kafka.transport import KafkaTransport
 from playstyle.consumers.transport import UnavailableError
+from playstyle.online.counts import Counts
 from playstyle.online.model import Model
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore

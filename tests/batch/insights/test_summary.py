@@ -11,11 +11,12 @@ from playstyle.batch.insights.records import Example, decode
 from playstyle.batch.insights.summary import summarize
 from playstyle.batch.insights.timeline import DAY_MS, MAX_PERIODS, MAX_SERIES, timeline
 from playstyle.models.strategies.model import StrategyModel
+from playstyle.online.formats import FormatError
 from playstyle.online.model import Model
 from playstyle.online.records import PURCHASES, SESSIONS
+from playstyle.online.user_keys import user_key
 from playstyle.storage.archive import Archive
-from playstyle.storage.database import Database, FormatError
-from playstyle.storage.erasure import user_key
+from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
 
 START_MS = 20_000 * DAY_MS

@@ -7,9 +7,9 @@ from playstyle.consumers.kafka.archiver import Archiver
 from playstyle.consumers.kafka.json_rows import to_json
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
 from playstyle.consumers.kafka.writer import Records, Writer
+from playstyle.online.user_keys import user_key
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database
-from playstyle.storage.erasure import user_key
 from playstyle.storage.parts import SCHEMAS
 from playstyle.storage.settings import ArchiveSettings
 from support.archive import purchase, read, reject, session

@@ -10,8 +10,8 @@ from playstyle.consumers.kafka.reader import read_all
 from playstyle.consumers.kafka.routing import shard_of
 from playstyle.consumers.kafka.topics import Topics
 from playstyle.consumers.transport import UnavailableError
+from playstyle.online.user_keys import user_key
 from playstyle.storage.database import Database
-from playstyle.storage.erasure import user_key
 from playstyle.storage.users import UserStore
 from support.kafka import compact_eagerly, produce, records
 from support.kafka_cluster import drained

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from playstyle.consumers.events import Counts
 from playstyle.consumers.transport import UnavailableError
+from playstyle.online.counts import Counts
 from playstyle.storage.users import UserStore
 from support.kafka import outputs, paused, produce
 from support.kafka_nodes import USERS, actions, decoded

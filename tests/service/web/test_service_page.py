@@ -5,8 +5,8 @@ import json
 
 from playwright.sync_api import expect
 
+from playstyle.online.user_keys import user_key
 from playstyle.storage.database import Database
-from playstyle.storage.erasure import user_key
 from playstyle.storage.models import ModelStore
 from support.pages import assert_sound, go, panel
 from support.service import playstyle

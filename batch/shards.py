@@ -11,9 +11,9 @@ from ..models.ragged import offsets_of
 from ..models.strategies.inference import infer
 from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
+from ..online.model_inputs import CHOICE_COLUMNS, to_choices, to_sessions
 from ..storage.parts import Part
 from .promotion import HOLDOUT_COLUMNS, Holdout
-from .tables import CHOICE_COLUMNS, to_choices, to_sessions
 
 Integers = NDArray[np.int64]
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from playstyle.batch.job import Job
-from playstyle.batch.quality import Quality
 from playstyle.batch.refit import refit
 from playstyle.consumers.folder import FolderEngine
 from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.settings import SessionSettings
+from playstyle.online.engine.settings import SessionSettings
+from playstyle.online.monitor.quality import Quality
 from playstyle.service.simulator import Scenario, Simulation, json_lines
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database

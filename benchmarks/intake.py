@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from playstyle.consumers.events import Decoded
+from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.intake.decoder import Decoder
 from playstyle.consumers.intake.files import read_files
 from playstyle.consumers.intake.settings import IntakeSettings

@@ -16,7 +16,7 @@ from playstyle.models.choice.synthetic import logit_shoppers, slides_process
 from playstyle.models.ragged import owners
 from playstyle.models.strategies import Sessions
 from playstyle.models.strategies.synthetic import Population, adjusted_rand
-from playstyle.online.records import PURCHASES, SESSIONS, TIME
+from playstyle.online.schema import PURCHASES, SESSIONS, TIME
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore

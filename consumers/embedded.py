@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 
 from ..online.counts import Counts
+from ..online.engine.settings import SessionSettings
+from ..online.engine.step import Totals
 from ..online.player import Player
-from ..online.records import erasure
+from ..online.schema import erasure
 from ..storage.archive import Archive
 from ..storage.models import ModelStore
-from .events import Decoded
+from .decoded import Decoded
 from .folder import FolderEngine
 from .requests import Request, RequestQueue
-from .settings import SessionSettings
-from .step import Totals
 from .transport import Commit, Observer, Status, UnavailableError
 
 log = logging.getLogger(__name__)

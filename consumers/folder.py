@@ -12,15 +12,15 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from ..online.counts import Counts
-from ..online.records import erasure
-from ..online.stored import Entry
+from ..online.engine.entries import Entry
+from ..online.engine.settings import SessionSettings
+from ..online.schema import erasure
 from ..storage import catalogue
 from ..storage.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from ..storage.users import UserStore, stored_shard
-from .events import Decoded, rejects_table
-from .settings import SessionSettings
+from .decoded import Decoded, rejects_table
 from .transport import Commit
 
 _TABLES = """

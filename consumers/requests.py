@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from ..online.counts import Counts
-from .events import Decoded
+from .decoded import Decoded
 from .transport import UnavailableError
 
 MAX_QUEUED_EVENTS = 500_000  # Past this, requests are refused until the thread has caught up.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..online.counts import Counts
+from ..online.engine.step import Step, Totals
 from ..online.player import Player
-from .events import Decoded, Reject
-from .step import Step, Totals
+from .decoded import Decoded, Reject
 
 
 class UnavailableError(Exception):

@@ -10,7 +10,7 @@ from ..models.compiled import kernel
 from .beliefs import Beliefs
 from .model import Model
 from .ragged import Array, Records
-from .state import State
+from .sessions.state import State
 
 
 class CurrentSession(msgspec.Struct, gc=False):

@@ -14,8 +14,15 @@ from ..models.ragged import offsets_of
 from ..models.strategies.local import local_step, score_session
 from ..models.strategies.model import StrategyModel
 from .ragged import Array, Ragged, Records
-from .sessions import Listing
-from .state import FOLDED, MAX_OPEN_SESSIONS, MAX_SESSION_EVENTS, NOT_RETAINED, RETAINED_SESSIONS, State
+from .sessions.advance import Listing
+from .sessions.state import (
+    FOLDED,
+    MAX_OPEN_SESSIONS,
+    MAX_SESSION_EVENTS,
+    NOT_RETAINED,
+    RETAINED_SESSIONS,
+    State,
+)
 
 _MOST_RETAINED = RETAINED_SESSIONS + MAX_OPEN_SESSIONS
 _FORGOTTEN = 1e-3  # A folded count below this is dropped.

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from .records import EVENTS
+from .schema import EVENTS
 
 
 def pack(events: pa.Table) -> bytes:

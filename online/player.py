@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from .answers import Standings, UserAnswer
 from .model import Model
-from .sessions import retained_listing
+from .sessions.advance import retained_listing
+from .sessions.state import NEW_RECORD, NOT_RETAINED, unpack
 from .shop import Visit, read_shop
-from .state import NEW_RECORD, NOT_RETAINED, unpack
 from .tables import Tables
 from .vocabulary import Vocabulary
 

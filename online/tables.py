@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from .model import Model
 from .ragged import Array
-from .records import PURCHASES, SESSIONS
-from .sessions import Listing
+from .schema import PURCHASES, SESSIONS
+from .sessions.advance import Listing
 from .shop import Visit
 from .vocabulary import Vocabulary
 

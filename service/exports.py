@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..batch.tables import to_sessions
-from ..consumers.shard import Shard
 from ..models.strategies.inference import infer
+from ..online.engine.shard import Shard
 from ..online.model import Model
-from ..online.records import PURCHASES, REJECTS, SESSIONS
+from ..online.model_inputs import to_sessions
+from ..online.schema import PURCHASES, REJECTS, SESSIONS
 from ..online.user_keys import KEY_SPACE
 from ..storage.archive import Archive, View
 from ..storage.database import Database

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..consumers.events import Reject
+from ..consumers.decoded import Reject
 from ..consumers.folder import FolderEngine
 from ..consumers.intake.ahead import read_ahead
 from ..consumers.intake.decoder import Decoder
@@ -13,8 +13,8 @@ from ..consumers.intake.errors import IntakeError
 from ..consumers.intake.files import Chunk
 from ..consumers.intake.sources import STDIN
 from ..consumers.stage import Stage
-from ..consumers.step import Totals
 from ..online.counts import Counts
+from ..online.engine.step import Totals
 from ..storage.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore

@@ -26,11 +26,11 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ..batch.quality import QualityStatus
 from ..batch.schedule import ScheduleStatus
 from ..consumers.intake.errors import Reason
 from ..consumers.transport import Commit, Status
 from ..online.model import Model
+from ..online.monitor.quality import QualityStatus
 from ..storage.archive import Totals
 
 if TYPE_CHECKING:

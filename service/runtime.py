@@ -8,16 +8,16 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Protocol, Self
 
-from ..batch import quality
-from ..batch.quality import Quality
 from ..batch.schedule import Schedule
 from ..consumers.embedded import EmbeddedTransport
 from ..consumers.folder import claim_folder
 from ..consumers.intake.decoder import Decoder
 from ..consumers.transport import Commit, Status, Transport
-from ..consumers.warm import warm_up
 from ..models import choice
+from ..online.engine.warm import warm_up
 from ..online.model import Model
+from ..online.monitor import quality
+from ..online.monitor.quality import Quality
 from ..storage.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore

@@ -14,9 +14,9 @@ from ..batch.job import Job
 from ..batch.settings import RefitSettings
 from ..consumers.intake.settings import IntakeSettings
 from ..consumers.kafka.settings import KafkaSettings
-from ..consumers.settings import SessionSettings
 from ..models.choice.settings import ChoiceSettings
 from ..models.strategies.settings import StrategySettings
+from ..online.engine.settings import SessionSettings
 from ..storage.settings import ArchiveSettings
 from .http.settings import HttpSettings
 

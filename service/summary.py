@@ -6,9 +6,9 @@ from rich.table import Table
 from rich.text import Text
 
 from ..batch.insights.records import Insights, Profile, Shop, decode
-from ..consumers.step import Totals
 from ..models.strategies.explain import distinctive_transitions
 from ..models.strategies.model import OTHER, StrategyModel
+from ..online.engine.step import Totals
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from ..storage.reports import Report

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..online.records import PURCHASES, REJECTS, SESSIONS
+from ..online.schema import PURCHASES, REJECTS, SESSIONS
 from ..online.user_keys import KEY_SPACE
 from .erasure import Erasures
 from .location import Location

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from ..consumers.delta import Delta
-from ..consumers.settings import SessionSettings
-from ..consumers.shard import Shard
+from ..online.engine.delta import Delta
+from ..online.engine.entries import PLAY, Entry
+from ..online.engine.settings import SessionSettings
+from ..online.engine.shard import Shard
 from ..online.model import Model
-from ..online.state import due_ms
-from ..online.stored import PLAY, Entry
+from ..online.sessions.state import due_ms
 from .database import Database
 
 _AFTER_PLAY = b"q"

@@ -10,8 +10,8 @@ from ...models.strategies.fit import fit_strategies
 from ...models.strategies.inference import infer
 from ...models.strategies.sessions import Sessions
 from ...models.strategies.settings import StrategySettings
+from ...online.model_inputs import CHOICE_COLUMNS, to_choices, to_sessions
 from ...storage.archive import View
-from ..tables import CHOICE_COLUMNS, to_choices, to_sessions
 
 
 def read_choices(view: View, limit: int, settings: StrategySettings, seed: int) -> Choices:

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from ...models.strategies.inference import infer
 from ...models.strategies.model import StrategyModel
 from ...online.model import Model
+from ...online.model_inputs import to_sessions
 from ...online.user_keys import user_key
-from ..tables import to_sessions
 from .records import Example, Insights, Profile, Shop
 from .sales import EVERYONE, Sales
 from .timeline import DAY_MS, timeline

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..events import Decoded
+from ..decoded import Decoded
 from . import documents
 from .columns import Indices
 from .decoder import Decoder, Source

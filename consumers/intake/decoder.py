@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...online.records import EVENTS, Kind
-from ..events import Decoded, Reject
+from ...online.schema import EVENTS, Kind
+from ..decoded import Decoded, Reject
 from .baskets import BasketReader
 from .columns import NO_TEXT, Indices, Mask, Text, absent, as_mask, bytes_of, lengths, offsets_of
 from .errors import Reason, Refusal, Refused, past_limit, shown

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..events import Decoded
+from ..decoded import Decoded
 from .batches import Batch, TextBatch, line_blocks, picked, without_blanks
 from .columns import Indices, as_mask
 from .decoder import Decoder, Source

@@ -7,7 +7,7 @@ from typing import get_args
 
 import msgspec
 
-from ..events import Reject
+from ..decoded import Reject
 from .decoder import Decoder
 from .errors import IntakeError, Reason, shown
 from .mapping import Fields, listed

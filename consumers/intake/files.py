@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..events import Decoded
+from ..decoded import Decoded
 from . import documents, sources
 from .batches import Batch, JsonBatch, blocks, json_document, json_lines
 from .decoder import Decoder

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ...online.records import Kind
+from ...online.schema import Kind
 from .columns import Mask, Text, as_text, distinct
 from .mapping import Fields, Template
 from .paths import Path

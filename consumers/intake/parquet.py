@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..events import Decoded
+from ..decoded import Decoded
 from .batches import Batch
 from .columns import Text, as_text, bytes_of, offsets_of
 from .decoder import Decoder, Source

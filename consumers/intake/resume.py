@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from ..events import Decoded
+from ..decoded import Decoded
 from .batches import Batch
 from .decoder import Decoder
 from .errors import IntakeError

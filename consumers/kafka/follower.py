@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection
 
 from kafka.errors import OffsetOutOfRangeError
 
+from ...online.engine.settings import SessionSettings
+from ...online.engine.step import Step
 from ...online.model import Model
 from ...storage.models import ModelStore
 from ...storage.users import UserStore
-from ..settings import SessionSettings
-from ..step import Step
 from .reader import Reader
 from .replica import TABLE, Replica, drop_shard
 from .settings import KafkaSettings

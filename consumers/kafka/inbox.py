@@ -7,7 +7,7 @@ from itertools import accumulate
 import pyarrow as pa
 from kafka import TopicPartition
 
-from ..events import Decoded
+from ..decoded import Decoded
 from ..intake.decoder import Decoder
 from .batches import Batch
 from .routing import read_routed

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...online.answers import Standings
+from ...online.engine.step import Step
 from ...online.ragged import Ragged
 from ...online.user_keys import user_key
-from ..events import Reject, rejects_table
-from ..step import Step
+from ..decoded import Reject, rejects_table
 from .batches import Batch
 from .json_rows import to_json
 from .topics import Topics

@@ -16,15 +16,15 @@ from contextlib import ExitStack
 import pyarrow as pa
 from kafka import TopicPartition
 
+from ...online.engine.delta import Delta
+from ...online.engine.entries import PLAY, Entry
+from ...online.engine.settings import SessionSettings
+from ...online.engine.shard import Shard
+from ...online.engine.step import Step
 from ...online.formats import check_format
 from ...online.model import Model
 from ...online.player import Player
-from ...online.stored import PLAY, Entry
 from ...storage.users import UserStore
-from ..delta import Delta
-from ..settings import SessionSettings
-from ..shard import Shard
-from ..step import Step
 from ..transport import UnavailableError
 from .batches import Batch
 from .topics import DAY_MS, TOMBSTONE_MS, Layout

@@ -10,8 +10,8 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaError
 
 from ...online.counts import Counts
-from ...online.records import erasure
-from ..events import Decoded
+from ...online.schema import erasure
+from ..decoded import Decoded
 from ..requests import RequestQueue
 from ..transport import Commit, Observer, UnavailableError
 from . import clients

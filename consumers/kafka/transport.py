@@ -12,16 +12,16 @@ from typing import Any
 from kafka.errors import KafkaError
 
 from ...online.counts import Counts
+from ...online.engine.settings import SessionSettings
+from ...online.engine.step import Step, Totals
 from ...online.formats import FormatError
 from ...online.player import Player
 from ...storage.database import Database
 from ...storage.models import ModelStore
 from ...storage.users import UserStore
-from ..events import Decoded
+from ..decoded import Decoded
 from ..folder import claim_folder
 from ..intake.decoder import Decoder
-from ..settings import SessionSettings
-from ..step import Step, Totals
 from ..transport import Observer, Status, UnavailableError
 from .clients import SetupError
 from .follower import Follower

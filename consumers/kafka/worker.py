@@ -13,11 +13,11 @@ from kafka import TopicPartition
 from kafka.errors import InconsistentTopicIdError
 
 from ...online.counts import Counts
-from ...online.records import EVENTS
+from ...online.engine.step import Step, Totals
+from ...online.schema import EVENTS
 from ...storage.models import ModelStore
-from ..events import Decoded
+from ..decoded import Decoded
 from ..intake.decoder import Decoder
-from ..step import Step, Totals
 from ..transport import Commit, Observer
 from . import clients
 from .follower import Follower

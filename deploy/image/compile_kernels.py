@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from playstyle.consumers.kafka import wire
-from playstyle.consumers.warm import warm_up
 from playstyle.models import choice
+from playstyle.online.engine.warm import warm_up
 
 # A fit on very few sessions, a fit on more, and a warm start each reach kernels of their own.
 COMMANDS = (

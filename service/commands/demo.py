@@ -86,7 +86,7 @@ def _run(settings: Settings, users: int, seed: int) -> None:
 
 
 def _play(runtime: Runtime, url: str, users: int, seed: int) -> None:
-    from ...consumers.events import Decoded
+    from ...consumers.decoded import Decoded
     from ...consumers.transport import UnavailableError
     from ..simulator.showcase import HISTORY_DAYS, Showcase
 

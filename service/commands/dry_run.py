@@ -11,12 +11,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ...consumers.events import Decoded
+from ...consumers.decoded import Decoded
 from ...consumers.folder import FolderEngine
 from ...consumers.intake.decoder import Decoder
 from ...consumers.intake.files import read_files
 from ...online.counts import Counts
-from ...online.records import PURCHASES, SESSIONS
+from ...online.schema import PURCHASES, SESSIONS
 from ...storage.archive import Archive
 from ...storage.database import Database
 from ...storage.models import ModelStore

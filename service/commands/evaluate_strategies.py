@@ -53,8 +53,8 @@ def evaluate_strategies(
 
 
 def _read_sessions(view: View, limit: int) -> Sessions:
-    from ...batch.tables import to_sessions
     from ...models.strategies.sessions import Sessions
+    from ...online.model_inputs import to_sessions
 
     total = view.rows("sessions")
     parts = view.parts("sessions", fraction=limit / max(total, 1))

@@ -3,7 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-from ...consumers.events import Decoded
+from ...consumers.decoded import Decoded
 from ...consumers.intake.decoder import GZIP, Decoder
 
 _INLINE_BYTES = 1000  # A few events decode faster than a thread can take turns with the event loop.

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ...consumers.intake import sources
 from ...consumers.intake.decoder import Decoder
 from ...consumers.intake.files import read_files
-from ...online.records import Kind
+from ...online.schema import Kind
 from ...online.shop import Basket
 
 _BLOCK_BYTES = 4 << 20

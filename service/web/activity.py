@@ -8,11 +8,11 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from ...consumers.events import Reject
-from ...consumers.step import Step
+from ...consumers.decoded import Reject
 from ...consumers.transport import Commit
 from ...online.answers import UserAnswer
 from ...online.counts import Counts
+from ...online.engine.step import Step
 
 SLOT_SECONDS = 5
 SLOTS = 180

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from ...consumers.step import Totals
 from ...consumers.transport import Status, UnavailableError
+from ...online.engine.step import Totals
 from ..runtime import Runtime
 from .activity import Assignment, Received
 

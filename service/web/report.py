@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from ...consumers.events import Reject
-from ...consumers.shard import Shard
+from ...consumers.decoded import Reject
 from ...online.answers import UserAnswer
 from ...online.counts import Counts
+from ...online.engine.shard import Shard
 from ...online.model import Model
 from ...online.player import Player
 from ...storage.archive import Archive, View

@@ -8,9 +8,9 @@ from playstyle.batch import refit as refit_module
 from playstyle.batch.job import NothingToFitError
 from playstyle.batch.refit import refit
 from playstyle.batch.settings import RefitSettings
-from playstyle.batch.tables import to_sessions
 from playstyle.models.strategies.inference import infer
 from playstyle.models.strategies.synthetic import Population, adjusted_rand
+from playstyle.online.model_inputs import to_sessions
 from playstyle.storage.settings import ArchiveSettings
 from support.archive import append, purchase, session
 from support.refit import WEIGHTS, Folder, bought, played

@@ -5,15 +5,15 @@ import pytest
 
 from playstyle.consumers import folder as folder_module
 from playstyle.consumers import requests
-from playstyle.consumers import shard as shard_module
+from playstyle.consumers.decoded import Decoded, Reject
 from playstyle.consumers.embedded import EmbeddedTransport
-from playstyle.consumers.events import Decoded, Reject
 from playstyle.consumers.folder import FolderEngine, FolderError, FolderInUseError, claim_folder, forget
-from playstyle.consumers.settings import SessionSettings
 from playstyle.consumers.transport import UnavailableError
 from playstyle.online.counts import Counts
+from playstyle.online.engine import shard as shard_module
+from playstyle.online.engine.settings import SessionSettings
 from playstyle.online.model import Model
-from playstyle.online.records import erasure
+from playstyle.online.schema import erasure
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore

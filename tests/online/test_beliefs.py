@@ -7,7 +7,7 @@ from playstyle.models.strategies.inference import infer
 from playstyle.models.strategies.model import StrategyModel
 from playstyle.models.strategies.sessions import Sessions
 from playstyle.online.model import Model
-from playstyle.online.state import RETAINED_SESSIONS
+from playstyle.online.sessions.state import RETAINED_SESSIONS
 from support.engine import Event, Rig
 
 

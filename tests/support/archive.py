@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from playstyle.online.records import PURCHASES, REJECTS, SESSIONS
+from playstyle.online.schema import PURCHASES, REJECTS, SESSIONS
 
 
 def moment(seconds):

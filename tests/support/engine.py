@@ -6,13 +6,13 @@ from typing import NamedTuple
 import msgspec
 import pyarrow as pa
 
-from playstyle.consumers.delta import Delta
-from playstyle.consumers.settings import SessionSettings
 from playstyle.online.counts import Counts
+from playstyle.online.engine.delta import Delta
+from playstyle.online.engine.settings import SessionSettings
 from playstyle.online.model import Model
-from playstyle.online.records import EVENTS, Kind
+from playstyle.online.schema import EVENTS, Kind
+from playstyle.online.sessions.state import MAX_SESSION_EVENTS
 from playstyle.online.shop import Basket
-from playstyle.online.state import MAX_SESSION_EVENTS
 from playstyle.storage.database import Database
 from playstyle.storage.users import UserStore, stored_shard
 

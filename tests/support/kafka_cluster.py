@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from kafka.errors import KafkaError
 
-from playstyle.consumers.events import Decoded
+from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.folder import FolderEngine
 from playstyle.consumers.intake.decoder import Decoder
 from playstyle.consumers.kafka import clients

@@ -24,7 +24,7 @@ from msgspec.structs import replace
 
 from playstyle.consumers.kafka.settings import KafkaSettings
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
-from playstyle.consumers.settings import SessionSettings
+from playstyle.online.engine.settings import SessionSettings
 from support.kafka import compact_eagerly, create_topic, environment, paused, start_broker
 from support.kafka_cluster import Load, MismatchError, differences, drained, game, recompute
 from support.service import Service, wait_for

@@ -28,7 +28,7 @@ def start_node(kafka_settings, tmp_path):
 
     from playstyle.consumers.kafka.routing import shard_of
     from playstyle.consumers.kafka.topics import ensure_topics
-    from playstyle.consumers.settings import SessionSettings
+    from playstyle.online.engine.settings import SessionSettings
     from support.kafka_nodes import USERS, Node
 
     assert {shard_of(user, kafka_settings.shards) for user in USERS} == {0, 1}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from playstyle.consumers.events import Decoded
+from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.intake.decoder import Decoder
 from playstyle.consumers.intake.files import read_files
 from playstyle.consumers.intake.settings import IntakeSettings, Limits

@@ -13,7 +13,7 @@ from playstyle.batch.insights.timeline import DAY_MS, MAX_PERIODS, MAX_SERIES, t
 from playstyle.models.strategies.model import StrategyModel
 from playstyle.online.formats import FormatError
 from playstyle.online.model import Model
-from playstyle.online.records import PURCHASES, SESSIONS
+from playstyle.online.schema import PURCHASES, SESSIONS
 from playstyle.online.user_keys import user_key
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database

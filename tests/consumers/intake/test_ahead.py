@@ -3,7 +3,7 @@ import multiprocessing
 
 import pytest
 
-from playstyle.consumers.events import Decoded
+from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.intake import ahead
 from playstyle.consumers.intake.decoder import Decoder
 from playstyle.consumers.intake.errors import IntakeError

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playstyle.online.records import Kind
+from playstyle.online.schema import Kind
 from playstyle.online.shop import Basket
 from support.telemetry import NOW, TEN, baskets, column, decode, decoder, encoded, event, lines, reasons
 

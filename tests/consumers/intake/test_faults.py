@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from playstyle.online.state import MAX_SESSION_EVENTS
+from playstyle.online.sessions.state import MAX_SESSION_EVENTS
 from support import kafka
 from support.engine import Event, plain_sessions
 from support.inlets import INLETS, Http, Kafka, make_inlet, running

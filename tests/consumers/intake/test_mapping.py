@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from playstyle.online.records import Kind
+from playstyle.online.schema import Kind
 from playstyle.online.shop import Basket
 from support.telemetry import TEN, baskets, column, decode, decoder, event, reasons
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from playstyle.consumers.events import Decoded
+from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.intake import batches
 from playstyle.consumers.intake.decoder import Decoder
 from playstyle.consumers.intake.errors import IntakeError

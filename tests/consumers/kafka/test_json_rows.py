@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playstyle.consumers.kafka.json_rows import from_json, to_json
-from playstyle.online.records import PURCHASES
+from playstyle.online.schema import PURCHASES
 
 text = st.text(st.sampled_from('ab"\\\n\x00é😀 '), max_size=4)
 numbers = st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=3)

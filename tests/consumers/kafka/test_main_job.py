@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from playstyle.consumers.settings import SessionSettings
+from playstyle.online.engine.settings import SessionSettings
 from support.kafka import create_topic, environment, outputs, produce
 from support.kafka_cluster import Load, differences, drained, game, latest, recompute
 from support.service import export, playstyle

@@ -8,7 +8,7 @@ from kafka import KafkaProducer
 from playstyle.consumers.kafka import clients
 from playstyle.consumers.kafka.group import Membership
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
-from playstyle.consumers.shard import Shard
+from playstyle.online.engine.shard import Shard
 from support.kafka import produce, records
 from support.kafka_nodes import USERS, actions, decoded
 from support.service import wait_for

@@ -9,9 +9,9 @@ import pytest
 
 from playstyle.consumers.folder import FolderEngine
 from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.settings import SessionSettings
 from playstyle.models.strategies.inference import infer
 from playstyle.models.strategies.sessions import Sessions
+from playstyle.online.engine.settings import SessionSettings
 from playstyle.service.writers import write_file
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database

@@ -1,12 +1,12 @@
 import numpy as np
 
-from playstyle.consumers.delta import Header
-from playstyle.consumers.events import Reject
-from playstyle.consumers.step import Step
+from playstyle.consumers.decoded import Reject
 from playstyle.consumers.transport import Commit
 from playstyle.models.strategies.model import StrategyModel
 from playstyle.online.answers import Standings
 from playstyle.online.counts import Counts
+from playstyle.online.engine.delta import Header
+from playstyle.online.engine.step import Step
 from playstyle.online.model import Model
 from playstyle.service.web.activity import ASSIGNMENTS, RAW_LENGTH, REJECTS, SLOT_SECONDS, SLOTS, Activity
 

@@ -2,7 +2,12 @@ import random
 
 import pytest
 
-from playstyle.online.state import MAX_OPEN_SESSIONS, MAX_REVISABLE_SESSIONS, MAX_SESSION_EVENTS, SPAN
+from playstyle.online.sessions.state import (
+    MAX_OPEN_SESSIONS,
+    MAX_REVISABLE_SESSIONS,
+    MAX_SESSION_EVENTS,
+    SPAN,
+)
 from support.engine import Event, Rig, plain_sessions
 
 

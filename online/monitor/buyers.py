@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from ..models.choice import Choices
-from ..online.records import PURCHASES
-from ..online.user_keys import KEY_SPACE, user_keys
-from .tables import CHOICE_COLUMNS, to_choices
+from ...models.choice import Choices
+from ..model_inputs import CHOICE_COLUMNS, to_choices
+from ..schema import PURCHASES
+from ..user_keys import KEY_SPACE, user_keys
 
 ROUND_BUYERS = 300  # Of a round's purchases, this many are scored; the others only join histories.
 PANEL_ROWS = 50_000  # The purchases remembered as history for later ones.

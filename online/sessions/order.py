@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..models.compiled import kernel
-from .ragged import Array, Records
+from ...models.compiled import kernel
+from ..ragged import Array, Records
 
 # `source` is the index of the span that held the event, or, for a new one, ~(the index of its session id).
 ENTRY = np.dtype(

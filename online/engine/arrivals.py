@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..models.ragged import offsets_of
-from ..online.entries import ENTRY
-from ..online.ragged import Array, Ragged, hashes, text_bytes
-from ..online.records import Kind
-from ..online.state import END, START
-from ..online.vocabulary import Vocabulary
+from ...models.ragged import offsets_of
+from ..ragged import Array, Ragged, hashes, text_bytes
+from ..schema import Kind
+from ..sessions.order import ENTRY
+from ..sessions.state import END, START
+from ..vocabulary import Vocabulary
 
 
 class Arrivals:

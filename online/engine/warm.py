@@ -2,11 +2,11 @@
 
 import pyarrow as pa
 
-from ..models.strategies.model import StrategyModel
-from ..online.model import Model
-from ..online.records import EVENTS, Kind
-from ..online.state import RETAINED_SESSIONS
-from ..online.stored import EmptyStore
+from ...models.strategies.model import StrategyModel
+from ..model import Model
+from ..schema import EVENTS, Kind
+from ..sessions.state import RETAINED_SESSIONS
+from .entries import EmptyStore
 from .settings import SessionSettings
 from .shard import Shard
 

@@ -3,9 +3,9 @@ import random
 import numpy as np
 import pyarrow as pa
 
-from playstyle.batch.tables import to_choices, to_sessions
 from playstyle.models.choice import MAX_FEATURES, Choices, Purchase
-from playstyle.online.records import PURCHASES, SESSIONS
+from playstyle.online.model_inputs import to_choices, to_sessions
+from playstyle.online.schema import PURCHASES, SESSIONS
 from support.archive import purchase, session
 
 

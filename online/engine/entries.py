@@ -7,7 +7,7 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
-from .state import due_ms
+from ..sessions.state import due_ms
 
 PLAY, SHOP, TRAIL, NAMES, META = b"p", b"s", b"t", b"n", b"m"
 _ENTRY_BYTES = 150  # What Python spends on an entry besides its value.

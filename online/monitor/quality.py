@@ -13,16 +13,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from ..models import choice
-from ..models.choice import ChoiceModel
-from ..models.strategies.inference import held_out_log_likelihood
-from ..models.strategies.model import StrategyModel
-from ..models.strategies.sessions import Sessions
-from ..online.model import Model
-from ..online.user_keys import user_keys
+from ...models import choice
+from ...models.choice import ChoiceModel
+from ...models.strategies.inference import held_out_log_likelihood
+from ...models.strategies.model import StrategyModel
+from ...models.strategies.sessions import Sessions
+from ..model import Model
+from ..model_inputs import to_sessions
+from ..user_keys import user_keys
+from .buyers import Panel
 from .drift import RollingLoss
-from .panel import Panel
-from .tables import to_sessions
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..models.compiled import kernel
-from ..models.ragged import offsets_of
-from .ragged import Array, Ragged, chain, copy_bytes, gather
+from ...models.compiled import kernel
+from ...models.ragged import offsets_of
+from ..ragged import Array, Ragged, chain, copy_bytes, gather
 
 MAX_SESSION_EVENTS = 10_000  # A longer run of events is cut, so that a bot takes bounded memory.
 MAX_OPEN_SESSIONS = 8

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..models.compiled import kernel
-from .ragged import Array, Ragged, Records
+from ...models.compiled import kernel
+from ..ragged import Array, Ragged, Records
 from .state import MAX_EVENT_IDS, State
 
 

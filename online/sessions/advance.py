@@ -10,10 +10,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..models.ragged import offsets_of
+from ...models.ragged import offsets_of
+from ..ragged import Array, Ragged, chain, gather
 from .cut import PLACE, cut_spans, settle_spans
-from .entries import ENTRY, sort_entries
-from .ragged import Array, Ragged, chain, gather
+from .order import ENTRY, sort_entries
 from .reopen import choose_spans, collect_entries
 from .state import NOT_RETAINED, ROW, SEALED, SPAN, UNWRITTEN, State
 

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from ..online.ragged import Array, chain, gather
-from ..online.state import ROW
-from ..online.stored import TRAIL, Entries
+from ..ragged import Array, chain, gather
+from ..sessions.state import ROW
+from .entries import TRAIL, Entries
 
 PAGE_ROWS = 2048
 _MARKS = 16  # How finely the window's end is tracked.

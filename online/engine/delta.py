@@ -3,9 +3,9 @@
 import msgspec
 import pyarrow as pa
 
-from ..online.formats import check_format
-from ..online.packing import pack, unpack
-from ..online.records import EVENTS
+from ..formats import check_format
+from ..packing import pack, unpack
+from ..schema import EVENTS
 
 FORMAT = 1
 

@@ -20,19 +20,19 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from ..online.answers import Standings, UserAnswer
-from ..online.formats import check_format
-from ..online.model import Model
-from ..online.player import Player
-from ..online.sessions import open_sessions
-from ..online.state import State, unpack
-from ..online.stored import META, NAMES, PLAY, SHOP, Entries, Entry, Store
-from ..online.tables import Tables
-from ..online.vocabulary import Vocabulary
-from ..storage.trail import TrailBounds, TrailEdit
+from ..answers import Standings, UserAnswer
+from ..formats import check_format
+from ..model import Model
+from ..player import Player
+from ..sessions.advance import open_sessions
+from ..sessions.state import State, unpack
+from ..tables import Tables
+from ..vocabulary import Vocabulary
 from .delta import Delta, Header
+from .entries import META, NAMES, PLAY, SHOP, Entries, Entry, Store
 from .settings import SessionSettings
 from .step import GROUP_USERS, Step, Stepper, Totals
+from .trail import TrailBounds, TrailEdit
 
 FORMAT = 1
 _NAMES_PAGE = 512

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from ..online.records import EVENTS, REJECTS
+from ..online.schema import EVENTS, REJECTS
 
 
 class Reject(msgspec.Struct, frozen=True):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..models.compiled import kernel
-from .ragged import Array, Records
+from ...models.compiled import kernel
+from ..ragged import Array, Records
 from .reopen import seal
 from .state import (
     END,

@@ -2,16 +2,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from playstyle.batch import panel as panel_module
-from playstyle.batch.quality import Quality
 from playstyle.batch.refit import refit
-from playstyle.batch.tables import to_sessions
 from playstyle.consumers.folder import FolderEngine
 from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.settings import SessionSettings
 from playstyle.models.choice import Purchase
 from playstyle.models.strategies.synthetic import Population
-from playstyle.online.records import PURCHASES
+from playstyle.online.engine.settings import SessionSettings
+from playstyle.online.model_inputs import to_sessions
+from playstyle.online.monitor import buyers as panel_module
+from playstyle.online.monitor.quality import Quality
+from playstyle.online.schema import PURCHASES
 from playstyle.service.simulator import Scenario, Simulation, json_lines
 from support.archive import purchase
 from support.refit import WEIGHTS, Folder, bought, played

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..models.compiled import kernel
-from .ragged import Array, Records
+from ...models.compiled import kernel
+from ..ragged import Array, Records
 from .state import MAX_SESSION_EVENTS, SEALED
 
 

@@ -5,22 +5,22 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from ..online.answers import Standings
-from ..online.beliefs import Beliefs, Lens
-from ..online.counts import Counts, Tally
-from ..online.model import Model
-from ..online.ragged import Array, Ragged, hashes, text_bytes
-from ..online.records import PURCHASES, SESSIONS, Kind
-from ..online.repeats import find_repeats
-from ..online.sessions import Advance, Timing, advance_sessions
-from ..online.shop import Visit, advance_shop, read_visit
-from ..online.state import NEW_RECORD, NOT_RETAINED, State, pack, unpack
-from ..online.stored import PLAY, SHOP, Entries
-from ..online.tables import Tables
-from ..online.vocabulary import Vocabulary
-from ..storage.trail import TrailEdit
+from ..answers import Standings
+from ..beliefs import Beliefs, Lens
+from ..counts import Counts, Tally
+from ..model import Model
+from ..ragged import Array, Ragged, hashes, text_bytes
+from ..schema import PURCHASES, SESSIONS, Kind
+from ..sessions.advance import Advance, Timing, advance_sessions
+from ..sessions.repeats import find_repeats
+from ..sessions.state import NEW_RECORD, NOT_RETAINED, State, pack, unpack
+from ..shop import Visit, advance_shop, read_visit
+from ..tables import Tables
+from ..vocabulary import Vocabulary
 from .arrivals import Arrivals
 from .delta import Delta, Header
+from .entries import PLAY, SHOP, Entries
+from .trail import TrailEdit
 
 GROUP_USERS = 2048  # Unpacked together: enough to hide Python's cost, few enough to bound memory.
 _ODD = np.uint64(0x9E3779B97F4A7C15)

@@ -1,0 +1,1 @@
+"""How well the serving models predict live sessions and purchases."""

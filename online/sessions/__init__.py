@@ -1,0 +1,1 @@
+"""How events and the passing of time change users' sessions."""

@@ -20,8 +20,8 @@ import msgspec
 from kafka import TopicPartition
 from kafka.errors import CoordinatorNotAvailableError
 
-from playstyle.consumers.kafka import clients
-from playstyle.consumers.kafka.reader import Reader
+from playstyle.consumers.kafka.client import clients
+from playstyle.consumers.kafka.client.reader import Reader
 from playstyle.consumers.kafka.settings import KafkaSettings
 from playstyle.consumers.kafka.topics import Topics
 from tests.support.kafka import create_topic, environment, outputs

@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from playstyle.batch.job import Job
 from playstyle.batch.refit import refit
-from playstyle.consumers.folder import FolderEngine
-from playstyle.consumers.intake.decoder import Decoder
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.embedded.engine import FolderEngine
 from playstyle.online.engine.settings import SessionSettings
 from playstyle.online.monitor.quality import Quality
 from playstyle.service.simulator import Scenario, Simulation, json_lines

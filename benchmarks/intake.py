@@ -20,10 +20,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.settings import IntakeSettings
 from playstyle.consumers.decoded import Decoded
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.intake.files import read_files
-from playstyle.consumers.intake.settings import IntakeSettings
+from playstyle.consumers.files.chunks import read_files
 
 SAMPLES = Path(__file__).parents[1] / "tests/consumers/intake/samples"
 VENDORS = {

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 import psutil
 import pyarrow as pa
 
+from playstyle.consumers.kafka.client.writer import Records, Writer
 from playstyle.consumers.kafka.settings import KafkaSettings
-from playstyle.consumers.kafka.writer import Records, Writer
 from playstyle.service.simulator import Scenario, Simulation, json_records
 from tests.support.kafka import environment
 from tests.support.service import Service

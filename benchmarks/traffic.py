@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from playstyle.consumers.kafka.client.wire import murmur2_partitions
 from playstyle.consumers.kafka.model_topic import ModelTopic
 from playstyle.consumers.kafka.settings import KafkaSettings
-from playstyle.consumers.kafka.wire import murmur2_partitions
 from playstyle.models.strategies.model import StrategyModel
 from playstyle.online.model import Model
 from playstyle.service.simulator import Scenario, Simulation, json_records

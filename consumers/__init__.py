@@ -1,1 +1,1 @@
-"""From bytes to events, and from events to sessions and purchases."""
+"""From bytes to events, and the two transports that commit them."""

@@ -65,9 +65,9 @@ def _expected_errors() -> tuple[type[Exception], ...]:
     import sqlite3
 
     from ..batch.job import RefitError
-    from ..consumers.folder import FolderError
-    from ..consumers.intake.errors import IntakeError
-    from ..consumers.kafka.clients import SetupError
+    from ..consumers.decode.errors import IntakeError
+    from ..consumers.embedded.engine import FolderError
+    from ..consumers.kafka.client.clients import SetupError
     from ..consumers.transport import UnavailableError
     from ..online.formats import FormatError
     from ..storage.models import ModelError

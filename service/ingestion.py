@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..consumers.decode.decoder import Decoder
+from ..consumers.decode.errors import IntakeError
 from ..consumers.decoded import Reject
-from ..consumers.folder import FolderEngine
-from ..consumers.intake.ahead import read_ahead
-from ..consumers.intake.decoder import Decoder
-from ..consumers.intake.errors import IntakeError
-from ..consumers.intake.files import Chunk
-from ..consumers.intake.sources import STDIN
-from ..consumers.stage import Stage
+from ..consumers.embedded.engine import FolderEngine
+from ..consumers.files.ahead import read_ahead
+from ..consumers.files.chunks import Chunk
+from ..consumers.files.sources import STDIN
+from ..consumers.pipeline import Stage
 from ..online.counts import Counts
 from ..online.engine.step import Totals
 from ..storage.archive import Archive

@@ -27,7 +27,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ..batch.schedule import ScheduleStatus
-from ..consumers.intake.errors import Reason
+from ..consumers.decode.errors import Reason
 from ..consumers.transport import Commit, Status
 from ..online.model import Model
 from ..online.monitor.quality import QualityStatus

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Protocol, Self
 
 from ..batch.schedule import Schedule
-from ..consumers.embedded import EmbeddedTransport
-from ..consumers.folder import claim_folder
-from ..consumers.intake.decoder import Decoder
+from ..consumers.decode.decoder import Decoder
+from ..consumers.embedded.engine import claim_folder
+from ..consumers.embedded.transport import EmbeddedTransport
 from ..consumers.transport import Commit, Status, Transport
 from ..models import choice
 from ..online.engine.warm import warm_up

@@ -12,7 +12,7 @@ from msgspec import inspect
 
 from ..batch.job import Job
 from ..batch.settings import RefitSettings
-from ..consumers.intake.settings import IntakeSettings
+from ..consumers.decode.settings import IntakeSettings
 from ..consumers.kafka.settings import KafkaSettings
 from ..models.choice.settings import ChoiceSettings
 from ..models.strategies.settings import StrategySettings

@@ -14,11 +14,11 @@ from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from ...storage.archive import Archive
 from ...storage.parts import SCHEMAS, Kind
-from .batches import Batch
+from .client.batches import Batch
+from .client.reader import Reader
 from .election import Election
 from .json_rows import from_json
 from .outputs import read_erasures
-from .reader import Reader
 from .routine import Routine
 from .settings import KafkaSettings
 from .topics import Layout, Topics, ensure_topics

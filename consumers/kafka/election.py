@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from . import clients
+from .client import clients
 from .routine import Routine
 from .settings import KafkaSettings
 from .topics import Topics, ensure_topics

@@ -12,7 +12,7 @@ from ...online.engine.step import Step
 from ...online.model import Model
 from ...storage.models import ModelStore
 from ...storage.users import UserStore
-from .reader import Reader
+from .client.reader import Reader
 from .replica import TABLE, Replica, drop_shard
 from .settings import KafkaSettings
 from .topics import Layout, Topics

@@ -7,11 +7,11 @@ from itertools import accumulate
 import pyarrow as pa
 from kafka import TopicPartition
 
+from ..decode.decoder import Decoder
 from ..decoded import Decoded
-from ..intake.decoder import Decoder
-from .batches import Batch
+from .client.batches import Batch
+from .client.wire import flatten
 from .routing import read_routed
-from .wire import flatten
 
 NEVER = 2**62
 # A commit's cost goes mostly by the users that it touches, so under backlog larger ones are cheaper.

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from .wire import Column, flatten
+from .client.wire import Column, flatten
 
 
 def to_json(table: pa.Table) -> pa.Array:

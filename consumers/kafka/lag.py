@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaError
 
-from . import clients
-from .reader import end_offsets
+from .client import clients
+from .client.reader import end_offsets
 from .settings import KafkaSettings
 from .topics import Layout, Topics, describe
 

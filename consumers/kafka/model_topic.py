@@ -13,12 +13,12 @@ from kafka import TopicPartition
 from ...online.formats import check_format
 from ...storage.model_entries import Entries
 from ...storage.models import ModelStore
-from . import clients
-from .reader import Reader, end_offsets
+from .client import clients
+from .client.reader import Reader, end_offsets
+from .client.writer import Records, Writer
 from .routine import Routine
 from .settings import KafkaSettings
 from .topics import Topics, ensure_topics
-from .writer import Records, Writer
 
 FORMAT_VERSION = 1
 PIECE_BYTES = 900_000  # An entry is split into records within Kafka's default limit.

@@ -12,10 +12,10 @@ from ...online.engine.step import Step
 from ...online.ragged import Ragged
 from ...online.user_keys import user_key
 from ..decoded import Reject, rejects_table
-from .batches import Batch
+from .client.batches import Batch
+from .client.writer import Records
 from .json_rows import to_json
 from .topics import Topics
-from .writer import Records
 
 _SLICE_ROWS = 20_000  # Keeps a column of text well within Arrow's 2 GB.
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 from kafka import KafkaAdminClient, TopicPartition
 
-from .clients import SetupError
-from .reader import end_offsets, read_all, start_offsets
+from .client.clients import SetupError
+from .client.reader import end_offsets, read_all, start_offsets
+from .client.writer import Records
 from .settings import KafkaSettings
 from .topics import Layout, Topics
-from .writer import Records
 
 log = logging.getLogger(__name__)
 

@@ -26,9 +26,9 @@ from ...online.model import Model
 from ...online.player import Player
 from ...storage.users import UserStore
 from ..transport import UnavailableError
-from .batches import Batch
+from .client.batches import Batch
+from .client.writer import Records
 from .topics import DAY_MS, TOMBSTONE_MS, Layout
-from .writer import Records
 
 FORMAT = 1
 # Entries' keys begin with a small letter.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from kafka.errors import KafkaError
 
-from .clients import SetupError
+from .client.clients import SetupError
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from ...online.formats import check_format
 from ...online.packing import pack, unpack
-from .batches import Batch
-from .wire import murmur2_partitions
-from .writer import Records
+from .client.batches import Batch
+from .client.wire import murmur2_partitions
+from .client.writer import Records
 
 FORMAT = 1
 _KEY = struct.Struct(">Bq")  # The format, and when the oldest of the events arrived, in Unix milliseconds.

@@ -14,14 +14,14 @@ from ...online.schema import erasure
 from ..decoded import Decoded
 from ..requests import RequestQueue
 from ..transport import Commit, Observer, UnavailableError
-from . import clients
+from .client import clients
+from .client.reader import end_offsets
+from .client.writer import Writer
 from .lag import group_offsets
 from .outputs import reject_records
-from .reader import end_offsets
 from .routing import route
 from .settings import KafkaSettings
 from .topics import Topics, describe
-from .writer import Writer
 
 log = logging.getLogger(__name__)
 

@@ -14,11 +14,11 @@ from kafka.errors import (
 )
 
 from ...online.formats import check_format
-from . import clients
-from .clients import MAX_RECORD_BYTES, SetupError
-from .reader import read_all
+from .client import clients
+from .client.clients import MAX_RECORD_BYTES, SetupError
+from .client.reader import read_all
+from .client.writer import Records, Writer
 from .settings import KafkaSettings
-from .writer import Records, Writer
 
 FORMAT_VERSION = 1
 DEFAULT_SHARDS = 8

@@ -19,13 +19,13 @@ from ...online.player import Player
 from ...storage.database import Database
 from ...storage.models import ModelStore
 from ...storage.users import UserStore
+from ..decode.decoder import Decoder
 from ..decoded import Decoded
-from ..folder import claim_folder
-from ..intake.decoder import Decoder
+from ..embedded.engine import claim_folder
 from ..transport import Observer, Status, UnavailableError
-from .clients import SetupError
+from .client.clients import SetupError
+from .client.group import stall_seconds
 from .follower import Follower
-from .group import stall_seconds
 from .lag import LagWatch
 from .replica import BrokenLogError
 from .routing import shard_of

@@ -16,22 +16,22 @@ from ...online.counts import Counts
 from ...online.engine.step import Step, Totals
 from ...online.schema import EVENTS
 from ...storage.models import ModelStore
+from ..decode.decoder import Decoder
 from ..decoded import Decoded
-from ..intake.decoder import Decoder
 from ..transport import Commit, Observer
-from . import clients
+from .client import clients
+from .client.group import Assignment, Membership, fence_departed
+from .client.reader import end_offsets
+from .client.writer import Records, Writer
 from .follower import Follower
-from .group import Assignment, Membership, fence_departed
 from .inbox import NEVER, Inbox
 from .lag import Sample
 from .outputs import reject_records, step_records
 from .positions import position_records, resume_positions
-from .reader import end_offsets
 from .replica import Replica
 from .routing import route
 from .settings import KafkaSettings
 from .topics import Layout, Topics, describe
-from .writer import Records, Writer
 
 Role = Literal["all", "worker", "api"]
 

@@ -9,7 +9,7 @@ import tempfile
 import numpy as np
 import pyarrow as pa
 
-from playstyle.consumers.kafka import wire
+from playstyle.consumers.kafka.client import wire
 from playstyle.models import choice
 from playstyle.online.engine.warm import warm_up
 

@@ -11,10 +11,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from ...consumers.decode.decoder import Decoder
 from ...consumers.decoded import Decoded
-from ...consumers.folder import FolderEngine
-from ...consumers.intake.decoder import Decoder
-from ...consumers.intake.files import read_files
+from ...consumers.embedded.engine import FolderEngine
+from ...consumers.files.chunks import read_files
 from ...online.counts import Counts
 from ...online.schema import PURCHASES, SESSIONS
 from ...storage.archive import Archive

@@ -44,8 +44,8 @@ def send(
     JSON Lines go as they are written. Other files, and any file when --format is given, are converted to
     the native format first.
     """
-    from ...consumers.intake.decoder import Decoder
-    from ...consumers.intake.sources import files_of
+    from ...consumers.decode.decoder import Decoder
+    from ...consumers.files.sources import files_of
     from ..simulator.replay import as_written, converted, holds_lines
 
     settings = load_settings(config, None, format, {"kafka.brokers": kafka, "kafka.topic": topic})

@@ -3,8 +3,8 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+from ...consumers.decode.decoder import GZIP, Decoder
 from ...consumers.decoded import Decoded
-from ...consumers.intake.decoder import GZIP, Decoder
 
 _INLINE_BYTES = 1000  # A few events decode faster than a thread can take turns with the event loop.
 

@@ -74,9 +74,9 @@ def _post(client: httpx.Client, address: str, body: bytes) -> Counts:
 def topic_at(settings: KafkaSettings) -> Iterator[Deliver]:
     from kafka.errors import KafkaError
 
-    from ...consumers.kafka.clients import SetupError
+    from ...consumers.kafka.client.clients import SetupError
+    from ...consumers.kafka.client.writer import Records, Writer
     from ...consumers.kafka.topics import ensure_topics
-    from ...consumers.kafka.writer import Records, Writer
 
     def deliver(records: Any) -> None:
         # The service takes any keys. These keep each user's events in order, which decides ties of time.

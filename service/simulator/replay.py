@@ -8,9 +8,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...consumers.intake import sources
-from ...consumers.intake.decoder import Decoder
-from ...consumers.intake.files import read_files
+from ...consumers.decode.decoder import Decoder
+from ...consumers.files import sources
+from ...consumers.files.chunks import read_files
 from ...online.schema import Kind
 from ...online.shop import Basket
 

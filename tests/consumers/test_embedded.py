@@ -3,11 +3,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from playstyle.consumers import folder as folder_module
 from playstyle.consumers import requests
 from playstyle.consumers.decoded import Decoded, Reject
-from playstyle.consumers.embedded import EmbeddedTransport
-from playstyle.consumers.folder import FolderEngine, FolderError, FolderInUseError, claim_folder, forget
+from playstyle.consumers.embedded import engine as folder_module
+from playstyle.consumers.embedded.engine import (
+    FolderEngine,
+    FolderError,
+    FolderInUseError,
+    claim_folder,
+    forget,
+)
+from playstyle.consumers.embedded.transport import EmbeddedTransport
 from playstyle.consumers.transport import UnavailableError
 from playstyle.online.counts import Counts
 from playstyle.online.engine import shard as shard_module

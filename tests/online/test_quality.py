@@ -3,8 +3,8 @@ import pyarrow as pa
 import pytest
 
 from playstyle.batch.refit import refit
-from playstyle.consumers.folder import FolderEngine
-from playstyle.consumers.intake.decoder import Decoder
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.embedded.engine import FolderEngine
 from playstyle.models.choice import Purchase
 from playstyle.models.strategies.synthetic import Population
 from playstyle.online.engine.settings import SessionSettings

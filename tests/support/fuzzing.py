@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.errors import IntakeError, Reason
+from playstyle.consumers.decode.settings import IntakeSettings, Limits
 from playstyle.consumers.decoded import Decoded
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.intake.errors import IntakeError, Reason
-from playstyle.consumers.intake.files import read_files
-from playstyle.consumers.intake.settings import IntakeSettings, Limits
+from playstyle.consumers.files.chunks import read_files
 from playstyle.online.schema import EVENTS, Kind
 from playstyle.online.shop import Basket
 from support.telemetry import NOW, SAMPLES, VENDOR_FILES

@@ -10,8 +10,8 @@ import msgspec
 from kafka import KafkaProducer
 from kafka.admin import ConfigResource, ConfigResourceType
 
-from playstyle.consumers.kafka import clients
-from playstyle.consumers.kafka.reader import read_all
+from playstyle.consumers.kafka.client import clients
+from playstyle.consumers.kafka.client.reader import read_all
 from playstyle.consumers.kafka.settings import KafkaSettings
 
 _script = runpy.run_path(str(Path(__file__).parents[2] / "deploy" / "kafka" / "broker.py"))

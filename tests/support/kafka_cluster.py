@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 from kafka.errors import KafkaError
 
+from playstyle.consumers.decode.decoder import Decoder
 from playstyle.consumers.decoded import Decoded
-from playstyle.consumers.folder import FolderEngine
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.kafka import clients
+from playstyle.consumers.embedded.engine import FolderEngine
+from playstyle.consumers.kafka.client import clients
+from playstyle.consumers.kafka.client.reader import end_offsets
+from playstyle.consumers.kafka.client.writer import Records, Writer
 from playstyle.consumers.kafka.json_rows import to_json
 from playstyle.consumers.kafka.lag import group_offsets
-from playstyle.consumers.kafka.reader import end_offsets
 from playstyle.consumers.kafka.topics import Topics, describe
-from playstyle.consumers.kafka.writer import Records, Writer
 from playstyle.online.model import Model
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database

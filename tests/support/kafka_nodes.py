@@ -5,8 +5,8 @@ import json
 import threading
 from contextlib import closing
 
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.kafka.group import Membership
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.kafka.client.group import Membership
 from playstyle.consumers.kafka.topics import Topics
 from playstyle.consumers.kafka.transport import KafkaTransport
 from playstyle.consumers.transport import UnavailableError

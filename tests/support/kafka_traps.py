@@ -9,9 +9,9 @@ import signal
 import threading
 from pathlib import Path
 
-from playstyle.consumers.kafka import private
+from playstyle.consumers.kafka.client import private
+from playstyle.consumers.kafka.client.writer import Writer
 from playstyle.consumers.kafka.replica import Replica
-from playstyle.consumers.kafka.writer import Writer
 from playstyle.service.cli import main
 
 trap_file = Path(os.environ["TRAP_FILE"])

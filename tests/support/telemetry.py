@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.settings import IntakeSettings, Limits
 from playstyle.consumers.decoded import Decoded
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.intake.files import read_files
-from playstyle.consumers.intake.settings import IntakeSettings, Limits
+from playstyle.consumers.files.chunks import read_files
 from playstyle.online.shop import Basket
 
 SAMPLES = Path(__file__).parents[1] / "consumers" / "intake" / "samples"

@@ -3,12 +3,12 @@ import multiprocessing
 
 import pytest
 
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.errors import IntakeError
+from playstyle.consumers.decode.settings import IntakeSettings
 from playstyle.consumers.decoded import Decoded
-from playstyle.consumers.intake import ahead
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.intake.errors import IntakeError
-from playstyle.consumers.intake.files import CHUNK_EVENTS, read_files
-from playstyle.consumers.intake.settings import IntakeSettings
+from playstyle.consumers.files import ahead
+from playstyle.consumers.files.chunks import CHUNK_EVENTS, read_files
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playstyle.consumers.intake import batches
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.intake.errors import IntakeError
-from playstyle.consumers.intake.files import read_files
-from playstyle.consumers.intake.settings import IntakeSettings
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.errors import IntakeError
+from playstyle.consumers.decode.settings import IntakeSettings
+from playstyle.consumers.files import batches
+from playstyle.consumers.files.chunks import read_files
 from playstyle.online.shop import Basket
 from support.telemetry import TEN, baskets, column, read, reasons
 

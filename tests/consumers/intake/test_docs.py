@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.intake.errors import Reason
-from playstyle.consumers.intake.settings import IntakeSettings, Limits, Mapping
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.errors import Reason
+from playstyle.consumers.decode.settings import IntakeSettings, Limits, Mapping
 from support.service import export, playstyle
 from support.telemetry import SAMPLES, decoder
 

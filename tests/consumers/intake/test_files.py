@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playstyle.consumers.intake import batches
-from playstyle.consumers.intake.errors import IntakeError
-from playstyle.consumers.intake.files import read_files
+from playstyle.consumers.decode.errors import IntakeError
+from playstyle.consumers.files import batches
+from playstyle.consumers.files.chunks import read_files
 from playstyle.online.shop import Basket
 from support.telemetry import (
     SAMPLES,

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from playstyle.consumers.intake.errors import IntakeError
+from playstyle.consumers.decode.errors import IntakeError
 from playstyle.online.schema import Kind
 from playstyle.online.shop import Basket
 from support.telemetry import NOW, SAMPLES, TEN, VENDOR_FILES, baskets, column, decode, encoded, read, reasons

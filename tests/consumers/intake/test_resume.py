@@ -2,12 +2,12 @@ import json
 
 import pytest
 
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.errors import IntakeError
+from playstyle.consumers.decode.settings import IntakeSettings
 from playstyle.consumers.decoded import Decoded
-from playstyle.consumers.intake import batches
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.intake.errors import IntakeError
-from playstyle.consumers.intake.files import read_files
-from playstyle.consumers.intake.settings import IntakeSettings
+from playstyle.consumers.files import batches
+from playstyle.consumers.files.chunks import read_files
 from support.telemetry import TEN, column, event, lines, reasons
 
 HEADER = b"user_id,timestamp,event\n"

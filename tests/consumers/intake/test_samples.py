@@ -9,7 +9,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from playstyle.consumers.intake.files import CHUNK_EVENTS
+from playstyle.consumers.files.chunks import CHUNK_EVENTS
 from playstyle.storage.database import FILE_NAME
 from support.inlets import Files
 from support.service import COMMAND, environment, export, playstyle, wait_for

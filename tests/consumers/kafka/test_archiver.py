@@ -2,11 +2,11 @@ import pyarrow as pa
 import pytest
 from kafka import TopicPartition
 
-from playstyle.consumers.kafka import clients
 from playstyle.consumers.kafka.archiver import Archiver
+from playstyle.consumers.kafka.client import clients
+from playstyle.consumers.kafka.client.writer import Records, Writer
 from playstyle.consumers.kafka.json_rows import to_json
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
-from playstyle.consumers.kafka.writer import Records, Writer
 from playstyle.online.user_keys import user_key
 from playstyle.storage.archive import Archive
 from playstyle.storage.database import Database

@@ -19,10 +19,10 @@ from kafka.admin import (
 from kafka.errors import KafkaConnectionError
 from msgspec.structs import replace
 
-from playstyle.consumers.kafka import clients
+from playstyle.consumers.kafka.client import clients
+from playstyle.consumers.kafka.client.writer import Records, Writer
 from playstyle.consumers.kafka.settings import KafkaSettings, SaslSettings, TlsSettings
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
-from playstyle.consumers.kafka.writer import Records, Writer
 from support.kafka import environment, free_port, records, start_broker
 
 PASSWORD, KEY_PASSWORD = "correct-horse", "battery-staple"

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from playstyle.consumers.kafka import replica
+from playstyle.consumers.kafka.client.reader import read_all
 from playstyle.consumers.kafka.outputs import read_erasures
-from playstyle.consumers.kafka.reader import read_all
 from playstyle.consumers.kafka.routing import shard_of
 from playstyle.consumers.kafka.topics import Topics
 from playstyle.consumers.transport import UnavailableError

@@ -5,8 +5,8 @@ from contextlib import closing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playstyle.consumers.kafka.assignor import share_out
-from playstyle.consumers.kafka.group import Membership
+from playstyle.consumers.kafka.client.assignor import share_out
+from playstyle.consumers.kafka.client.group import Membership
 from support.kafka import create_topic
 from support.service import wait_for
 

@@ -5,7 +5,8 @@ import time
 import pytest
 from kafka import TopicPartition
 
-from playstyle.consumers.kafka import clients, lag
+from playstyle.consumers.kafka import lag
+from playstyle.consumers.kafka.client import clients
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
 from support.kafka import outputs, produce
 from support.kafka_cluster import drained

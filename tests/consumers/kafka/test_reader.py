@@ -6,10 +6,10 @@ from kafka import KafkaProducer, TopicPartition
 from kafka.errors import CorruptRecordError, OffsetOutOfRangeError
 from kafka.record.memory_records import MemoryRecordsBuilder
 
-from playstyle.consumers.kafka import clients
-from playstyle.consumers.kafka.batches import read_batch
-from playstyle.consumers.kafka.reader import Reader, end_offsets
-from playstyle.consumers.kafka.writer import Records, Writer
+from playstyle.consumers.kafka.client import clients
+from playstyle.consumers.kafka.client.batches import read_batch
+from playstyle.consumers.kafka.client.reader import Reader, end_offsets
+from playstyle.consumers.kafka.client.writer import Records, Writer
 from support.kafka import create_topic, produce, records
 from support.service import wait_for
 

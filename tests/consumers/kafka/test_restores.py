@@ -5,8 +5,8 @@ import time
 
 from kafka import KafkaProducer
 
-from playstyle.consumers.kafka import clients
-from playstyle.consumers.kafka.group import Membership
+from playstyle.consumers.kafka.client import clients
+from playstyle.consumers.kafka.client.group import Membership
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
 from playstyle.online.engine.shard import Shard
 from support.kafka import produce, records
@@ -90,7 +90,7 @@ def test_a_restore_longer_than_the_poll_interval_keeps_its_place(kafka_settings,
     run, assigned, assignments = Shard.run, Membership.on_partitions_assigned, []
     monkeypatch.setattr(Shard, "run", lambda *arguments: time.sleep(0.25) or run(*arguments))
     monkeypatch.setattr(Membership, "on_partitions_assigned", lambda *a: assignments.append(assigned(*a)))
-    monkeypatch.setattr("playstyle.consumers.kafka.group.stall_seconds", lambda _: 4)
+    monkeypatch.setattr("playstyle.consumers.kafka.client.group.stall_seconds", lambda _: 4)
 
     second = start_node("b")
     wait_for(lambda: second.status().restore_remaining)

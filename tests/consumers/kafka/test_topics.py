@@ -4,7 +4,7 @@ import pytest
 from kafka.errors import KafkaConnectionError
 from msgspec.structs import replace
 
-from playstyle.consumers.kafka.clients import SetupError
+from playstyle.consumers.kafka.client.clients import SetupError
 from playstyle.consumers.kafka.settings import KafkaSettings
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
 from support.kafka import create_topic, free_port

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kafka.partitioner.default import murmur2
 
-from playstyle.consumers.kafka.wire import join_records, murmur2_partitions, split_records
+from playstyle.consumers.kafka.client.wire import join_records, murmur2_partitions, split_records
 
 quick = settings(derandomize=True, deadline=None, max_examples=100)
 maybe_bytes = st.none() | st.binary(max_size=300)

@@ -7,8 +7,8 @@ from kafka.errors import IllegalStateError, KafkaError
 from kafka.partitioner.default import murmur2
 from msgspec.structs import replace
 
-from playstyle.consumers.kafka import clients
-from playstyle.consumers.kafka.writer import Records, Writer
+from playstyle.consumers.kafka.client import clients
+from playstyle.consumers.kafka.client.writer import Records, Writer
 from support.kafka import create_topic, paused, records
 from support.service import wait_for
 

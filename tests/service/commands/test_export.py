@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from playstyle.consumers.folder import FolderEngine
-from playstyle.consumers.intake.decoder import Decoder
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.embedded.engine import FolderEngine
 from playstyle.models.strategies.inference import infer
 from playstyle.models.strategies.sessions import Sessions
 from playstyle.online.engine.settings import SessionSettings

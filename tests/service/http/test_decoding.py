@@ -7,8 +7,8 @@ import json
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from playstyle.consumers.intake.decoder import Decoder
-from playstyle.consumers.intake.settings import IntakeSettings
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.settings import IntakeSettings
 from playstyle.service.http.decoding import Decoding
 from support.telemetry import event, lines
 

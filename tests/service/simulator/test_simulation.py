@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from playstyle.consumers.intake.decoder import Decoder
+from playstyle.consumers.decode.decoder import Decoder
 from playstyle.service.simulator import Scenario, Simulation, json_lines, shop, truth_paths, write
 from playstyle.service.simulator.game import ACTIONS, STRATEGIES
 from playstyle.service.simulator.simulation import DAY_MS

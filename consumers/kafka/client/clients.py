@@ -10,8 +10,8 @@ import msgspec
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaConnectionError, KafkaError
 
+from ..settings import KafkaSettings, TlsSettings
 from . import private
-from .settings import KafkaSettings, TlsSettings
 
 Client = TypeVar("Client")
 

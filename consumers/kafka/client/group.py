@@ -9,11 +9,11 @@ from kafka import ConsumerRebalanceListener, KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaTimeoutError
 from kafka.structs import ConsumerGroupMetadata
 
+from ..settings import KafkaSettings
 from . import private
 from .assignor import EvenSticky
 from .batches import Batch
 from .reader import Reader
-from .settings import KafkaSettings
 from .writer import Writer
 
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from .decoder import GZIP
-from .errors import IntakeError
+from ..decode.decoder import GZIP
+from ..decode.errors import IntakeError
 
 STDIN = "-"
 PARQUET = b"PAR1"

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.compiled import kernel
-from ...online.ragged import copy_bytes
+from ....models.compiled import kernel
+from ....online.ragged import copy_bytes
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]

@@ -13,13 +13,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from ..decode import documents
+from ..decode.decoder import Decoder
+from ..decode.errors import IntakeError, Reason
 from ..decoded import Decoded
-from . import documents, sources
+from . import sources
 from .batches import Batch, JsonBatch, blocks, json_document, json_lines
-from .decoder import Decoder
 from .delimited import delimited
 from .diagnosis import misspelt_keys, why_nothing
-from .errors import IntakeError, Reason
 from .resume import Trail
 
 CHUNK_EVENTS = 300_000  # A commit costs more for each user in it than for each event.

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ..decode import documents
+from ..decode.columns import Indices
+from ..decode.decoder import Decoder, Source
+from ..decode.errors import IntakeError
+from ..decode.records import Envelope
 from ..decoded import Decoded
-from . import documents
-from .columns import Indices
-from .decoder import Decoder, Source
-from .errors import IntakeError
-from .records import Envelope
 
 BLOCK = 1 << 21  # Bytes. Marks of files already read depend on it: see resume.VERSION.
 

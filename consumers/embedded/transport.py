@@ -7,17 +7,17 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 
-from ..online.counts import Counts
-from ..online.engine.settings import SessionSettings
-from ..online.engine.step import Totals
-from ..online.player import Player
-from ..online.schema import erasure
-from ..storage.archive import Archive
-from ..storage.models import ModelStore
-from .decoded import Decoded
-from .folder import FolderEngine
-from .requests import Request, RequestQueue
-from .transport import Commit, Observer, Status, UnavailableError
+from ...online.counts import Counts
+from ...online.engine.settings import SessionSettings
+from ...online.engine.step import Totals
+from ...online.player import Player
+from ...online.schema import erasure
+from ...storage.archive import Archive
+from ...storage.models import ModelStore
+from ..decoded import Decoded
+from ..requests import Request, RequestQueue
+from ..transport import Commit, Observer, Status, UnavailableError
+from .engine import FolderEngine
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from collections.abc import Mapping
 
 import msgspec
 
+from ..decode.decoder import Decoder
+from ..decode.errors import IntakeError
 from ..decoded import Decoded
 from .batches import Batch
-from .decoder import Decoder
-from .errors import IntakeError
 
 VERSION = 1  # Of the marks, and of where the readers cut batches.
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ..decode.columns import Text, as_text, bytes_of, offsets_of
+from ..decode.decoder import Decoder, Source
+from ..decode.rows import TableRows, locate
 from ..decoded import Decoded
 from .batches import Batch
-from .columns import Text, as_text, bytes_of, offsets_of
-from .decoder import Decoder, Source
 from .diagnosis import check_columns
-from .rows import TableRows, locate
 from .sources import Stream
 
 _ROWS = 1 << 15  # Marks of files already read depend on it: see resume.VERSION.

@@ -9,9 +9,9 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaTimeoutError
 from kafka.protocol.consumer import OffsetSpec
 
+from ..settings import KafkaSettings
 from . import clients, private
 from .batches import Batch
-from .settings import KafkaSettings
 
 
 class Reader:

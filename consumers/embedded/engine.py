@@ -11,17 +11,17 @@ from typing import Self
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from ..online.counts import Counts
-from ..online.engine.entries import Entry
-from ..online.engine.settings import SessionSettings
-from ..online.schema import erasure
-from ..storage import catalogue
-from ..storage.archive import Archive
-from ..storage.database import Database
-from ..storage.models import ModelStore
-from ..storage.users import UserStore, stored_shard
-from .decoded import Decoded, rejects_table
-from .transport import Commit
+from ...online.counts import Counts
+from ...online.engine.entries import Entry
+from ...online.engine.settings import SessionSettings
+from ...online.schema import erasure
+from ...storage import catalogue
+from ...storage.archive import Archive
+from ...storage.database import Database
+from ...storage.models import ModelStore
+from ...storage.users import UserStore, stored_shard
+from ..decoded import Decoded, rejects_table
+from ..transport import Commit
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS file_marks (key TEXT PRIMARY KEY, mark BLOB NOT NULL);

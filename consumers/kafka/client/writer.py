@@ -11,8 +11,8 @@ from kafka import TopicPartition
 from kafka.errors import IllegalStateError
 from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata
 
+from ..settings import KafkaSettings
 from . import clients, private
-from .settings import KafkaSettings
 from .wire import Column, Integers, join_records, murmur2_partitions
 
 BATCH_BYTES = 1_000_000  # Within Kafka's default limit, which a game's own topic may have.

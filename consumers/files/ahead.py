@@ -17,12 +17,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from ..stage import Stage
+from ..decode.decoder import Decoder
+from ..decode.errors import IntakeError
+from ..decode.settings import IntakeSettings
+from ..pipeline import Stage
 from . import sources
-from .decoder import Decoder
-from .errors import IntakeError
-from .files import Chunk, read_listed
-from .settings import IntakeSettings
+from .chunks import Chunk, read_listed
 
 WORTH_A_PROCESS_BYTES = 64 << 20
 

@@ -7,13 +7,13 @@ from typing import get_args
 
 import msgspec
 
+from ..decode.decoder import Decoder
+from ..decode.errors import IntakeError, Reason, shown
+from ..decode.mapping import Fields, listed
+from ..decode.paths import PARSE_ERRORS
+from ..decode.rows import folded, locate
+from ..decode.settings import Format, IntakeSettings
 from ..decoded import Reject
-from .decoder import Decoder
-from .errors import IntakeError, Reason, shown
-from .mapping import Fields, listed
-from .paths import PARSE_ERRORS
-from .rows import folded, locate
-from .settings import Format, IntakeSettings
 
 _FORMATS: tuple[Format, ...] = get_args(Format)
 _UNMAPPED = (Reason.NO_USER, Reason.NO_EVENT, Reason.NO_TIME)

@@ -13,14 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ..decode.columns import Indices, as_mask
+from ..decode.decoder import Decoder, Source
+from ..decode.errors import Reason, Refusal, Refused, past_limit, unparsable
+from ..decode.paths import parse_each
+from ..decode.rows import TableRows
 from ..decoded import Decoded
 from .batches import Batch, TextBatch, line_blocks, picked, without_blanks
-from .columns import Indices, as_mask
-from .decoder import Decoder, Source
 from .diagnosis import check_columns, lacking
-from .errors import Reason, Refusal, Refused, past_limit, unparsable
-from .paths import parse_each
-from .rows import TableRows
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50

@@ -1,0 +1,1 @@
+"""Files and folders as batches of records, each of which is read once."""

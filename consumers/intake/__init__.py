@@ -1,1 +1,0 @@
-"""Records and files, in any supported shape, to columns of events."""

@@ -6,7 +6,7 @@ import msgspec
 
 from ..models.choice.settings import ChoiceSettings
 from ..models.strategies.settings import StrategySettings
-from ..storage.settings import ArchiveSettings
+from ..storage.archive.settings import ArchiveSettings
 from .settings import RefitSettings
 
 

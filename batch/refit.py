@@ -19,10 +19,10 @@ from ..models.strategies.fit import fit_strategies
 from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
 from ..online.model import Model
-from ..storage.archive import Archive, View
+from ..storage.archive.archive import Archive, View
+from ..storage.archive.parts import Kind, Part
 from ..storage.database import Database
 from ..storage.models import ModelError, ModelStore
-from ..storage.parts import Kind, Part
 from ..storage.reports import Report, Trigger, Verdict
 from . import shards, trials
 from .executors import Executor, executor

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..storage.archive import Archive
+from ..storage.archive.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from ..storage.reports import Report, Trigger

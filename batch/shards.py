@@ -12,7 +12,7 @@ from ..models.strategies.inference import infer
 from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
 from ..online.model_inputs import CHOICE_COLUMNS, to_choices, to_sessions
-from ..storage.parts import Part
+from ..storage.archive.parts import Part
 from .promotion import HOLDOUT_COLUMNS, Holdout
 
 Integers = NDArray[np.int64]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from ..storage.archive import Totals
+from ..storage.archive.archive import Totals
 from ..storage.reports import Report, Trigger
 from .settings import RefitSettings
 

@@ -20,7 +20,7 @@ from playstyle.consumers.embedded.engine import FolderEngine
 from playstyle.online.engine.settings import SessionSettings
 from playstyle.online.monitor.quality import Quality
 from playstyle.service.simulator import Scenario, Simulation, json_lines
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
 

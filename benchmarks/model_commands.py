@@ -17,7 +17,7 @@ from playstyle.models.ragged import owners
 from playstyle.models.strategies import Sessions
 from playstyle.models.strategies.synthetic import Population, adjusted_rand
 from playstyle.online.schema import PURCHASES, SESSIONS, TIME
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
 from tests.support import service

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from ..batch.insights.erasure import drop_erased
-from ..storage.archive import Archive
+from ..storage.archive.archive import Archive
 from ..storage.models import ModelStore
 from .settings import Settings
 from .web.report import write_report

@@ -18,10 +18,10 @@ from ..online.model import Model
 from ..online.model_inputs import to_sessions
 from ..online.schema import PURCHASES, REJECTS, SESSIONS
 from ..online.user_keys import KEY_SPACE
-from ..storage.archive import Archive, View
+from ..storage.archive.archive import Archive, View
+from ..storage.archive.parts import Kind
 from ..storage.database import Database
 from ..storage.models import ModelStore
-from ..storage.parts import Kind
 from ..storage.users import UserStore, stored_shard
 from .settings import Settings
 from .strategies import list_strategies

@@ -15,7 +15,7 @@ from ..consumers.files.sources import STDIN
 from ..consumers.pipeline import Stage
 from ..online.counts import Counts
 from ..online.engine.step import Totals
-from ..storage.archive import Archive
+from ..storage.archive.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from .settings import Settings

@@ -31,7 +31,7 @@ from ..consumers.decode.errors import Reason
 from ..consumers.transport import Commit, Status
 from ..online.model import Model
 from ..online.monitor.quality import QualityStatus
-from ..storage.archive import Totals
+from ..storage.archive.archive import Totals
 
 if TYPE_CHECKING:
     from ..consumers.kafka.archiver import ArchiverStatus

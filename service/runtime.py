@@ -18,7 +18,7 @@ from ..online.engine.warm import warm_up
 from ..online.model import Model
 from ..online.monitor import quality
 from ..online.monitor.quality import Quality
-from ..storage.archive import Archive
+from ..storage.archive.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from .erasure import Purger

@@ -17,7 +17,7 @@ from ..consumers.kafka.settings import KafkaSettings
 from ..models.choice.settings import ChoiceSettings
 from ..models.strategies.settings import StrategySettings
 from ..online.engine.settings import SessionSettings
-from ..storage.settings import ArchiveSettings
+from ..storage.archive.settings import ArchiveSettings
 from .http.settings import HttpSettings
 
 PREFIX = "PLAYSTYLE_"

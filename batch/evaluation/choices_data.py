@@ -11,7 +11,7 @@ from ...models.strategies.inference import infer
 from ...models.strategies.sessions import Sessions
 from ...models.strategies.settings import StrategySettings
 from ...online.model_inputs import CHOICE_COLUMNS, to_choices, to_sessions
-from ...storage.archive import View
+from ...storage.archive.archive import View
 
 
 def read_choices(view: View, limit: int, settings: StrategySettings, seed: int) -> Choices:

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from ...storage.archive import Archive
+from ...storage.archive.archive import Archive
 from ...storage.models import ModelStore
 from .records import decode
 

@@ -15,8 +15,8 @@ from ...online.counts import Counts
 from ...online.engine.entries import Entry
 from ...online.engine.settings import SessionSettings
 from ...online.schema import erasure
-from ...storage import catalogue
-from ...storage.archive import Archive
+from ...storage.archive import catalogue
+from ...storage.archive.archive import Archive
 from ...storage.database import Database
 from ...storage.models import ModelStore
 from ...storage.users import UserStore, stored_shard

@@ -12,7 +12,7 @@ from ...online.engine.settings import SessionSettings
 from ...online.engine.step import Totals
 from ...online.player import Player
 from ...online.schema import erasure
-from ...storage.archive import Archive
+from ...storage.archive.archive import Archive
 from ...storage.models import ModelStore
 from ..decoded import Decoded
 from ..requests import Request, RequestQueue

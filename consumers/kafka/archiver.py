@@ -12,8 +12,8 @@ import pyarrow as pa
 from kafka import TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
-from ...storage.archive import Archive
-from ...storage.parts import SCHEMAS, Kind
+from ...storage.archive.archive import Archive
+from ...storage.archive.parts import SCHEMAS, Kind
 from .client.batches import Batch
 from .client.reader import Reader
 from .election import Election

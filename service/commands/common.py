@@ -135,7 +135,7 @@ def ingested(files: Sequence[Path], settings: Settings) -> Iterator[Settings]:
 
     import msgspec
 
-    from ...storage.settings import ArchiveSettings
+    from ...storage.archive.settings import ArchiveSettings
     from .ingest import ingest_files
 
     with tempfile.TemporaryDirectory(prefix="playstyle-") as folder:

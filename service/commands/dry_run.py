@@ -17,7 +17,7 @@ from ...consumers.embedded.engine import FolderEngine
 from ...consumers.files.chunks import read_files
 from ...online.counts import Counts
 from ...online.schema import PURCHASES, SESSIONS
-from ...storage.archive import Archive
+from ...storage.archive.archive import Archive
 from ...storage.database import Database
 from ...storage.models import ModelStore
 from ..settings import Settings

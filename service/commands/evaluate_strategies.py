@@ -13,7 +13,7 @@ from .evaluation import JsonOption, Output, archived, comparing, table
 if TYPE_CHECKING:
     from ...batch.evaluation.strategies_results import Evaluation
     from ...models.strategies.sessions import Sessions
-    from ...storage.archive import View
+    from ...storage.archive.archive import View
 
 DEFAULT_PLOTS = Path("strategy-plots.svg")
 

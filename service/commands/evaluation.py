@@ -15,8 +15,8 @@ from .common import Advance, CommandError, console, ingested, open_existing, pro
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from ...storage.archive import View
-    from ...storage.parts import Kind
+    from ...storage.archive.archive import View
+    from ...storage.archive.parts import Kind
     from ..settings import Settings
 
 Result = TypeVar("Result")
@@ -57,7 +57,7 @@ class Output:
 @contextmanager
 def archived(files: Sequence[Path], settings: Settings, *kinds: Kind) -> Iterator[View]:
     """The files' sessions or purchases, in a temporary archive."""
-    from ...storage.archive import Archive
+    from ...storage.archive.archive import Archive
 
     with (
         ingested(files, settings) as temporary,

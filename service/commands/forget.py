@@ -42,7 +42,7 @@ def forget(
 
 def _from_folder(settings: Settings, user: str) -> str:
     from ...consumers.embedded import engine as folder
-    from ...storage.archive import Archive
+    from ...storage.archive.archive import Archive
     from ...storage.models import ModelStore
     from ..erasure import purge
 

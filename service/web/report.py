@@ -14,7 +14,7 @@ from ...online.counts import Counts
 from ...online.engine.shard import Shard
 from ...online.model import Model
 from ...online.player import Player
-from ...storage.archive import Archive, View
+from ...storage.archive.archive import Archive, View
 from ...storage.database import Database
 from ...storage.models import ModelStore
 from ...storage.users import UserStore, stored_shard

@@ -11,7 +11,7 @@ from playstyle.batch.settings import RefitSettings
 from playstyle.models.strategies.inference import infer
 from playstyle.models.strategies.synthetic import Population, adjusted_rand
 from playstyle.online.model_inputs import to_sessions
-from playstyle.storage.settings import ArchiveSettings
+from playstyle.storage.archive.settings import ArchiveSettings
 from support.archive import append, purchase, session
 from support.refit import WEIGHTS, Folder, bought, played
 

@@ -10,7 +10,7 @@ from playstyle.batch import schedule as schedule_module
 from playstyle.batch.schedule import Schedule
 from playstyle.batch.settings import RefitSettings
 from playstyle.models.strategies.synthetic import Population
-from playstyle.storage.settings import ArchiveSettings
+from playstyle.storage.archive.settings import ArchiveSettings
 from support.refit import Folder, played, publish
 from support.service import wait_for
 

@@ -2,7 +2,7 @@ import pytest
 
 from playstyle.batch.settings import RefitSettings
 from playstyle.batch.timing import Timing
-from playstyle.storage.archive import Totals
+from playstyle.storage.archive.archive import Totals
 from playstyle.storage.reports import Report
 
 

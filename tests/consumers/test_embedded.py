@@ -20,7 +20,7 @@ from playstyle.online.engine import shard as shard_module
 from playstyle.online.engine.settings import SessionSettings
 from playstyle.online.model import Model
 from playstyle.online.schema import erasure
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
 from playstyle.storage.users import UserStore, stored_shard

@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from playstyle.online.formats import FormatError
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
+from playstyle.storage.archive.location import ArchiveError
+from playstyle.storage.archive.settings import ArchiveSettings
 from playstyle.storage.database import Database
-from playstyle.storage.location import ArchiveError
-from playstyle.storage.settings import ArchiveSettings
 from support.archive import append, purchase, read, reject, session
 
 DAY = 86_400

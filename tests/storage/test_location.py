@@ -3,10 +3,10 @@ import re
 import httpx
 import pytest
 
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
+from playstyle.storage.archive.location import Location
+from playstyle.storage.archive.settings import ArchiveSettings
 from playstyle.storage.database import Database
-from playstyle.storage.location import Location
-from playstyle.storage.settings import ArchiveSettings
 from support.archive import append, purchase, read, session
 
 

@@ -20,7 +20,7 @@ from playstyle.consumers.kafka.json_rows import to_json
 from playstyle.consumers.kafka.lag import group_offsets
 from playstyle.consumers.kafka.topics import Topics, describe
 from playstyle.online.model import Model
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
 from support.kafka import outputs, records

@@ -7,7 +7,7 @@ from playstyle.batch.job import Job
 from playstyle.models.strategies.model import StrategyModel
 from playstyle.online.model import Model
 from playstyle.online.schema import PURCHASES, SESSIONS
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
 from playstyle.storage.reports import Report

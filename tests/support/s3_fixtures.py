@@ -11,7 +11,7 @@ def bucket_settings(monkeypatch):
     import httpx
     from moto.server import ThreadedMotoServer
 
-    from playstyle.storage.settings import ArchiveSettings
+    from playstyle.storage.archive.settings import ArchiveSettings
 
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)

@@ -15,7 +15,7 @@ from playstyle.online.formats import FormatError
 from playstyle.online.model import Model
 from playstyle.online.schema import PURCHASES, SESSIONS
 from playstyle.online.user_keys import user_key
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
 

@@ -8,10 +8,10 @@ from playstyle.consumers.kafka.client.writer import Records, Writer
 from playstyle.consumers.kafka.json_rows import to_json
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
 from playstyle.online.user_keys import user_key
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
+from playstyle.storage.archive.parts import SCHEMAS
+from playstyle.storage.archive.settings import ArchiveSettings
 from playstyle.storage.database import Database
-from playstyle.storage.parts import SCHEMAS
-from playstyle.storage.settings import ArchiveSettings
 from support.archive import purchase, read, reject, session
 from support.service import wait_for
 

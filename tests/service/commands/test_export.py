@@ -13,7 +13,7 @@ from playstyle.models.strategies.inference import infer
 from playstyle.models.strategies.sessions import Sessions
 from playstyle.online.engine.settings import SessionSettings
 from playstyle.service.writers import write_file
-from playstyle.storage.archive import Archive
+from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
 from support.service_games import comparable, expected_sessions, play, write_events

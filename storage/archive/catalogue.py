@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..online.user_keys import user_keys
+from ...online.user_keys import user_keys
 from .erasure import Erasures
 from .parts import SCHEMAS, File, Kind, stored_schema
 

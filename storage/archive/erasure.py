@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..online.user_keys import user_keys
+from ...online.user_keys import user_keys
 
 # An id in an unreadable record stands between quotes, or between separators.
 _DELIMITERS = (r'\\?"', r"""[\s"'\\,;:=&{}\[\]]+""", r"[,;\t\r\n]")

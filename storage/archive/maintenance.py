@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 import pyarrow as pa
 from filelock import FileLock, ReadWriteLock, Timeout
 
+from ..database import Database
 from . import catalogue, manifest
-from .database import Database
 from .erasure import Erasures
 from .location import Location
 from .parts import SCHEMAS, File, Kind, Part, stored_schema

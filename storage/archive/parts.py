@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..online.schema import PURCHASES, REJECTS, SESSIONS
-from ..online.user_keys import KEY_SPACE
+from ...online.schema import PURCHASES, REJECTS, SESSIONS
+from ...online.user_keys import KEY_SPACE
 from .erasure import Erasures
 from .location import Location
 

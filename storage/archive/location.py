@@ -14,7 +14,7 @@ import pyarrow.fs as fs
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from ..online.formats import check_format
+from ...online.formats import check_format
 from .settings import ArchiveSettings
 
 FORMAT_VERSION = 1

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 from filelock import ReadWriteLock
 
-from ..online.user_keys import KEY_SPACE, user_key
+from ...online.user_keys import KEY_SPACE, user_key
+from ..database import Database
 from . import catalogue, manifest
-from .database import Database
 from .location import Location
 from .maintenance import READERS_LOCK, Maintenance, expiry_ms
 from .parts import SCHEMAS, Kind, Part

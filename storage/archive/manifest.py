@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..online.formats import check_format
+from ...online.formats import check_format
 from .location import Location
 from .parts import File
 

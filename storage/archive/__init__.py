@@ -1,0 +1,1 @@
+"""Sessions, purchases and rejects, in Parquet files."""

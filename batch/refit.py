@@ -24,7 +24,8 @@ from ..storage.archive.parts import Kind, Part
 from ..storage.database import Database
 from ..storage.models import ModelError, ModelStore
 from ..storage.reports import Report, Trigger, Verdict
-from . import shards, trials
+from . import held_out as trials
+from . import shards
 from .executors import Executor, executor
 from .insights.summary import summarize
 from .job import Job, NothingToFitError

@@ -25,7 +25,7 @@ from playstyle.consumers.decode.settings import IntakeSettings
 from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.files.chunks import read_files
 
-SAMPLES = Path(__file__).parents[1] / "tests/consumers/intake/samples"
+SAMPLES = Path(__file__).parents[1] / "tests/consumers/decode/samples"
 VENDORS = {
     "amplitude": ("amplitude_export.jsonl", None),
     "ga4": ("ga4_bigquery.jsonl", None),

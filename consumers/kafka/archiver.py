@@ -14,12 +14,12 @@ from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from ...storage.archive.archive import Archive
 from ...storage.archive.parts import SCHEMAS, Kind
+from .background import Routine
 from .client.batches import Batch
 from .client.reader import Reader
 from .election import Election
 from .json_rows import from_json
 from .outputs import read_erasures
-from .routine import Routine
 from .settings import KafkaSettings
 from .topics import Layout, Topics, ensure_topics
 

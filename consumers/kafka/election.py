@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from .background import Routine
 from .client import clients
-from .routine import Routine
 from .settings import KafkaSettings
 from .topics import Topics, ensure_topics
 

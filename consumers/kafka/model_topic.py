@@ -13,10 +13,10 @@ from kafka import TopicPartition
 from ...online.formats import check_format
 from ...storage.model_entries import Entries
 from ...storage.models import ModelStore
+from .background import Routine
 from .client import clients
 from .client.reader import Reader, end_offsets
 from .client.writer import Records, Writer
-from .routine import Routine
 from .settings import KafkaSettings
 from .topics import Topics, ensure_topics
 

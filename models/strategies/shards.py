@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiled import kernel
+from .action_groups import Worlds
 from .counts import Cells, Counts, busy_user_steps, occurring_keys, steps_per_user
 from .inference import in_vocabulary
 from .local import Codes, Offsets
@@ -20,7 +21,6 @@ from .sessions import Sessions
 from .settings import StrategySettings
 from .state import Corpus, histogram
 from .sweep import Chains, Summary, sweep
-from .worlds import Worlds
 
 Loader = Callable[[], Sessions]
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]

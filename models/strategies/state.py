@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma
 
+from .action_groups import Worlds
 from .counts import Counts
 from .local import Floats, Offsets
 from .rows import RowPrior
 from .sweep import Chains, Summary, sweep
-from .worlds import Worlds
 
 SMALLEST_PRIOR = 1e-10
 

@@ -20,9 +20,9 @@ from ...storage.models import ModelStore
 from ...storage.users import UserStore, stored_shard
 from ..settings import Settings
 from .activity import REJECTS, Received, shortened
-from .dossier import dossier
-from .gallery import gallery, history
 from .page import report_page
+from .player import dossier
+from .strategies import gallery, history
 
 PLAYERS = 40
 _CANDIDATES = 5000  # Of each shard.

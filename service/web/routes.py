@@ -10,10 +10,10 @@ from fastapi.responses import HTMLResponse
 from ..http.bodies import JSON, ApiError, describe, json_response
 from ..http.routing import route, started
 from ..runtime import Runtime
-from .dossier import Dossier, dossier
-from .gallery import Gallery, History, gallery, history
 from .page import live_page, media_type, static_files
-from .pulse import Pulse, pulse
+from .player import Dossier, dossier
+from .status import Pulse, pulse
+from .strategies import Gallery, History, gallery, history
 
 _PRIVATE = {"Cache-Control": "no-store"}
 _ID = {"parameters": [{"name": "id", "in": "query", "required": True, "schema": {"type": "string"}}]}

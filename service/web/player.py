@@ -10,7 +10,7 @@ from ...models.strategies.explain import explain_user
 from ...online.answers import UserAnswer
 from ...online.model import Model
 from ...online.player import Player
-from .gallery import Contrast
+from .strategies import Contrast
 
 GRAPH_ITEMS = 14
 PURCHASES = 20

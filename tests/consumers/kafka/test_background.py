@@ -2,7 +2,7 @@ import threading
 
 from kafka.errors import KafkaError
 
-from playstyle.consumers.kafka.routine import Routine
+from playstyle.consumers.kafka.background import Routine
 from support.service import wait_for
 
 

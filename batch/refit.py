@@ -20,12 +20,11 @@ from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
 from ..online.model import Model
 from ..storage.archive.archive import Archive, View
-from ..storage.archive.parts import Kind, Part
+from ..storage.archive.parts import Part, RowKind
 from ..storage.database import Database
 from ..storage.models import ModelError, ModelStore
 from ..storage.reports import Report, Trigger, Verdict
-from . import held_out as trials
-from . import shards
+from . import held_out, shards
 from .executors import Executor, executor
 from .insights.summary import summarize
 from .job import Job, NothingToFitError
@@ -80,7 +79,7 @@ class _Refit:
     trigger: Trigger
     store: ModelStore
     view: View
-    appended: dict[Kind, int]
+    appended: dict[RowKind, int]
     workers: Executor
     serving: Model
     progress: Progress
@@ -140,10 +139,10 @@ class _Refit:
         test = Sessions.concatenate([sessions for _, _, sessions in described])
         verdict = Verdict(promoted=True)
         if test.n_sessions:
-            verdict = trials.try_strategies(fit.model, serving, test)
+            verdict = held_out.try_strategies(fit.model, serving, test)
         elif serving is None and self._rehearses("sessions"):
             everything = Sessions.concatenate(list(self.workers.map(operator.call, training)))
-            verdict = trials.rehearse_strategies(self.job, everything)
+            verdict = held_out.rehearse_strategies(self.job, everything)
         return _Strategies(
             fit.model if verdict.promoted else serving,
             fit.next_id if verdict.promoted else next_id,
@@ -174,23 +173,23 @@ class _Refit:
             choices = replace(choices, strategy_ids=strategies.model.ids, strategies=weights)
         model = choice.fit(choices.before(cut).take_users(cut > 0), self.job.choices, self.job.refit.seed)
         if not serving.purchases and self._rehearses("purchases"):
-            verdict = trials.rehearse_choices(self.job, choices)
+            verdict = held_out.rehearse_choices(self.job, choices)
         else:
-            verdict = trials.try_choices(model, serving, choices, cut)
+            verdict = held_out.try_choices(model, serving, choices, cut)
         return _Choices(model if verdict.promoted else serving, verdict, keys, len(choices))
 
-    def _rehearses(self, kind: Kind) -> bool:
+    def _rehearses(self, kind: RowKind) -> bool:
         """A service's first model is wanted at once, and its next refit is tested anyway."""
-        return self.trigger == "manual" and self.view.rows(kind) <= trials.REHEARSAL_ROWS
+        return self.trigger == "manual" and self.view.rows(kind) <= held_out.REHEARSAL_ROWS
 
-    def _fraction(self, kind: Kind) -> float:
+    def _fraction(self, kind: RowKind) -> float:
         limit = self.job.refit.max_sessions if kind == "sessions" else self.job.refit.max_purchases
         return min(1.0, limit / max(self.view.rows(kind), 1))
 
-    def _parts(self, kind: Kind) -> list[Part]:
+    def _parts(self, kind: RowKind) -> list[Part]:
         return self.view.parts(kind, fraction=self._fraction(kind))
 
-    def _holdout(self, kind: Kind, version: int) -> Holdout:
+    def _holdout(self, kind: RowKind, version: int) -> Holdout:
         origin = self.store.report(self.serving.version)
         if origin is None:
             return Holdout()

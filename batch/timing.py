@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from ..storage.archive.archive import Totals
+from ..storage.archive.archive import ArchiveTotals
 from ..storage.reports import Report, Trigger
 from .settings import RefitSettings
 
@@ -20,14 +20,14 @@ class Timing:
         self._settings = settings
         self._drift_rows: list[int] = []
 
-    def drifted(self, totals: Totals) -> None:
+    def drifted(self, totals: ArchiveTotals) -> None:
         if self._settings.on_drift:
             self._drift_rows = [_rows(totals) + more for more in DRIFT_FOLLOW_UPS]
 
-    def started(self, totals: Totals) -> None:
+    def started(self, totals: ArchiveTotals) -> None:
         self._drift_rows = [rows for rows in self._drift_rows if rows > _rows(totals)]
 
-    def due(self, now: float, totals: Totals, history: Sequence[Report]) -> Trigger | None:
+    def due(self, now: float, totals: ArchiveTotals, history: Sequence[Report]) -> Trigger | None:
         """`history` is newest first."""
         settings = self._settings
         appended = totals.appended["sessions"], totals.appended["purchases"]
@@ -52,5 +52,5 @@ class Timing:
         return "period" if changed and idle >= settings.period_seconds else None
 
 
-def _rows(totals: Totals) -> int:
+def _rows(totals: ArchiveTotals) -> int:
     return totals.appended["sessions"] + totals.appended["purchases"]

@@ -16,7 +16,7 @@ import pyarrow as pa
 from playstyle.batch.job import Job
 from playstyle.batch.refit import refit
 from playstyle.consumers.decode.decoder import Decoder
-from playstyle.consumers.embedded.engine import FolderEngine
+from playstyle.consumers.embedded.engine import EmbeddedEngine
 from playstyle.online.engine.settings import SessionSettings
 from playstyle.online.monitor.quality import Quality
 from playstyle.service.simulator import Scenario, Simulation, json_lines
@@ -29,7 +29,7 @@ PATCH_COMMIT_EVENTS = 1_000
 
 
 class Stream:
-    def __init__(self, engine: FolderEngine, quality: Quality) -> None:
+    def __init__(self, engine: EmbeddedEngine, quality: Quality) -> None:
         self.engine, self.quality, self.decoder = engine, quality, Decoder()
 
     def feed(self, tables: Iterator[pa.Table], events: int = COMMIT_EVENTS) -> Iterator[int]:
@@ -48,7 +48,7 @@ def fitted(simulation: Simulation, days: float) -> Iterator[Stream]:
     with tempfile.TemporaryDirectory() as folder:
         database = Database(Path(folder))
         models = ModelStore(database)
-        with FolderEngine(Archive(database), models, SessionSettings()) as engine:
+        with EmbeddedEngine(Archive(database), models, SessionSettings()) as engine:
             stream = Stream(engine, Quality(models))
             sum(stream.feed(simulation.run(days=days)))
             refit(Job(database.folder))

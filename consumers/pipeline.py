@@ -1,11 +1,11 @@
-"""A stage of a pipeline, on a thread of its own."""
+"""One part of a pipeline, on a thread of its own."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 
-class Stage(ThreadPoolExecutor):
-    """One piece of work at a time, so a slow stage holds back the one before it and memory stays bounded."""
+class PipelineThread(ThreadPoolExecutor):
+    """One piece of work at a time, so a slow part holds back the one before it and memory stays bounded."""
 
     def __init__(self, name: str) -> None:
         super().__init__(1, name)

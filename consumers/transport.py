@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..online.counts import Counts
-from ..online.engine.step import Step, Totals
+from ..online.engine.step import ShardTotals, Step
 from ..online.player import Player
 from .decoded import Decoded, Reject
 
@@ -33,7 +33,7 @@ Observer = Callable[[Commit], None]
 class Status:
     problem: str | None  # Why the engine cannot commit; None when it is healthy.
     ready: bool
-    totals: Totals  # Over the shards that this process runs.
+    totals: ShardTotals  # Over the shards that this process runs.
     lag: int = 0  # Input that waits: Kafka records, or queued events when embedded.
     restore_remaining: int = 0  # Records of the state topic that are still to be read.
 
@@ -61,6 +61,6 @@ class Transport(Protocol):
 
     def status(self) -> Status: ...
 
-    def totals(self) -> Totals:
+    def totals(self) -> ShardTotals:
         """Over all the shards that this process holds, whoever runs them."""
         ...

@@ -10,7 +10,7 @@ from ..models.compiled import kernel
 from .beliefs import Beliefs
 from .model import Model
 from .ragged import Array, Records
-from .sessions.state import State
+from .sessions.state import PlayState
 
 
 class CurrentSession(msgspec.Struct, gc=False):
@@ -46,7 +46,7 @@ class Standings:
     leaders: Array  # [users, 2]: the index of the largest of each; -1 for none.
 
     @staticmethod
-    def of(model: Model, user_ids: Sequence[str], state: State, beliefs: Beliefs | None) -> "Standings":
+    def of(model: Model, user_ids: Sequence[str], state: PlayState, beliefs: Beliefs | None) -> "Standings":
         theta, phi = beliefs or (np.empty((len(user_ids), 0)), np.empty((0, 0)))
         return Standings(model, user_ids, *_stand(state.head.values, *state.spans, theta, phi))
 

@@ -21,7 +21,7 @@ from .sessions.state import (
     MAX_SESSION_EVENTS,
     NOT_RETAINED,
     RETAINED_SESSIONS,
-    State,
+    PlayState,
 )
 
 _MOST_RETAINED = RETAINED_SESSIONS + MAX_OPEN_SESSIONS
@@ -53,7 +53,7 @@ class Lens:
             if (index := model.resolve(name)) is not None:
                 self._index[_number(name)] = index
 
-    def believe(self, state: State) -> Beliefs:
+    def believe(self, state: PlayState) -> Beliefs:
         """Run the local step for every user."""
         model = self.model
         return Beliefs(
@@ -70,7 +70,7 @@ class Lens:
             )
         )
 
-    def fold(self, state: State, dropped: Listing) -> tuple[State, Array]:
+    def fold(self, state: PlayState, dropped: Listing) -> tuple[PlayState, Array]:
         """Count in the sessions that are no longer retained. Also returns their `phi`."""
         model, users = self.model, len(state.head.values)
         phi = np.empty((len(dropped.users), len(model.ids)))

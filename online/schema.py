@@ -7,7 +7,7 @@ import pyarrow as pa
 TIME = pa.timestamp("us", "UTC")
 
 
-class Kind(enum.IntEnum):
+class EventKind(enum.IntEnum):
     ACTION = 0
     SESSION_START = 1
     SESSION_END = 2
@@ -78,4 +78,4 @@ REJECTS = pa.schema(
 
 def erasure(user_id: str) -> pa.Table:
     """The event that makes the engine forget a user."""
-    return pa.Table.from_pylist([{"user_id": user_id, "time_us": 0, "kind": Kind.ERASE}], schema=EVENTS)
+    return pa.Table.from_pylist([{"user_id": user_id, "time_us": 0, "kind": EventKind.ERASE}], schema=EVENTS)

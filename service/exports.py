@@ -19,7 +19,7 @@ from ..online.model_inputs import to_sessions
 from ..online.schema import PURCHASES, REJECTS, SESSIONS
 from ..online.user_keys import KEY_SPACE
 from ..storage.archive.archive import Archive, View
-from ..storage.archive.parts import Kind
+from ..storage.archive.parts import RowKind
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from ..storage.users import UserStore, stored_shard
@@ -85,7 +85,7 @@ class Exporter:
         rows = msgspec.to_builtins(list_strategies(self._models.serving()))
         return Export(_STRATEGIES, (pa.Table.from_pylist([row], _STRATEGIES) for row in rows))
 
-    def _archived(self, kind: Kind, schema: pa.Schema) -> Iterator[pa.Table]:
+    def _archived(self, kind: RowKind, schema: pa.Schema) -> Iterator[pa.Table]:
         with self._archive.view(kind) as view:
             parts = view.parts(kind)
             for done, part in enumerate(parts, 1):

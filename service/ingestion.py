@@ -8,13 +8,13 @@ from pathlib import Path
 from ..consumers.decode.decoder import Decoder
 from ..consumers.decode.errors import IntakeError
 from ..consumers.decoded import Reject
-from ..consumers.embedded.engine import FolderEngine
+from ..consumers.embedded.engine import EmbeddedEngine
 from ..consumers.files.ahead import read_ahead
 from ..consumers.files.chunks import Chunk
 from ..consumers.files.sources import STDIN
-from ..consumers.pipeline import Stage
+from ..consumers.pipeline import PipelineThread
 from ..online.counts import Counts
-from ..online.engine.step import Totals
+from ..online.engine.step import ShardTotals
 from ..storage.archive.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore
@@ -27,7 +27,7 @@ class Ingested:
     skipped: int = 0  # Records that an earlier run had read.
     reasons: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Reject] = field(default_factory=dict)  # The first reject for each reason.
-    totals: Totals = field(default_factory=Totals)  # Of the whole data folder, afterwards.
+    totals: ShardTotals = field(default_factory=ShardTotals)  # Of the whole data folder, afterwards.
     error: str | None = None  # Why some file could not be used. The others are in.
 
 
@@ -39,9 +39,9 @@ def ingest(
     database = Database(settings.folder)
     archive, result = Archive(database, settings.archive), Ingested()
     with (
-        FolderEngine(archive, ModelStore(database), settings.sessions, bulk=rereadable) as engine,
-        Stage("archive") as archiving,
-        Stage("commit") as committing,
+        EmbeddedEngine(archive, ModelStore(database), settings.sessions, bulk=rereadable) as engine,
+        PipelineThread("archive") as archiving,
+        PipelineThread("commit") as committing,
     ):
 
         def commit(chunk: Chunk) -> None:

@@ -31,7 +31,7 @@ from ..consumers.decode.errors import Reason
 from ..consumers.transport import Commit, Status
 from ..online.model import Model
 from ..online.monitor.quality import QualityStatus
-from ..storage.archive.archive import Totals
+from ..storage.archive.archive import ArchiveTotals
 
 if TYPE_CHECKING:
     from ..consumers.kafka.archiver import ArchiverStatus
@@ -57,7 +57,7 @@ class Reading:
     schedule: ScheduleStatus | None
     quality: QualityStatus | None
     archiver: ArchiverStatus | None
-    archive: Totals | None
+    archive: ArchiveTotals | None
 
 
 class Metrics(Collector):

@@ -8,7 +8,7 @@ from rich.text import Text
 from ..batch.insights.records import Insights, Profile, Shop, decode
 from ..models.strategies.explain import distinctive_transitions
 from ..models.strategies.model import OTHER, StrategyModel
-from ..online.engine.step import Totals
+from ..online.engine.step import ShardTotals
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from ..storage.reports import Report
@@ -42,7 +42,7 @@ def print_intake(console: Console, result: Ingested) -> None:
         console.print("  `playstyle export rejects` lists them all.")
 
 
-def print_holdings(console: Console, settings: Settings, totals: Totals) -> None:
+def print_holdings(console: Console, settings: Settings, totals: ShardTotals) -> None:
     held = [
         count(totals.users, "user"),
         count(totals.sessions, "session"),

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from .database import Database
 
-Entries = Mapping[str, bytes | None]  # None deletes a key.
+ModelChange = Mapping[str, bytes | None]  # None deletes a key.
 
 VERSION = "version/"
 _RELAY_SECONDS = 60
@@ -64,7 +64,7 @@ class ModelEntries:
     def versions(self) -> list[int]:
         return sorted(int(number) for number in self.under(VERSION))
 
-    def submit(self, change: Entries) -> None:
+    def submit(self, change: ModelChange) -> None:
         """Make a change, all or nothing. It is in effect here on return."""
         with self._database.write() as connection:
             if self.source() is None:
@@ -89,12 +89,12 @@ class ModelEntries:
                 raise UnconfirmedError("Kafka has not confirmed the change. It stays queued until it does.")
             time.sleep(0.05)
 
-    def superseded(self, change: Entries) -> bool:
+    def superseded(self, change: ModelChange) -> bool:
         """Whether the change brings a version whose number has been taken."""
         new = [int(key[len(VERSION) :]) for key, value in change.items() if value and key.startswith(VERSION)]
         return bool(new) and min(new) <= max(self.versions(), default=0)
 
-    def apply(self, change: Entries) -> None:
+    def apply(self, change: ModelChange) -> None:
         with self._database.write() as connection:
             for key, value in change.items():
                 if value is None:
@@ -130,12 +130,12 @@ class ModelEntries:
             self.apply({key: value for key, value in entries.items() if own.get(key) != value})
             connection.execute("UPDATE model_state SET source = ?", (source,))
 
-    def queue(self, change: Entries) -> int:
+    def queue(self, change: ModelChange) -> int:
         with self._database.write() as connection:
             query = "INSERT INTO model_outbox VALUES (NULL, 0, ?) RETURNING id"
             return connection.execute(query, (msgspec.msgpack.encode(change),)).fetchall()[0][0]
 
-    def next_queued(self) -> tuple[int, Entries] | None:
+    def next_queued(self) -> tuple[int, ModelChange] | None:
         query = "SELECT id, change FROM model_outbox WHERE NOT refused ORDER BY id LIMIT 1"
         row = self._database.connection.execute(query).fetchone()
         return row and (row[0], msgspec.msgpack.decode(row[1], type=dict[str, bytes | None]))

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...online.schema import EVENTS, Kind
+from ...online.schema import EVENTS, EventKind
 from ..decoded import Decoded, Reject
 from .baskets import BasketReader
 from .columns import NO_TEXT, Indices, Mask, Text, absent, as_mask, bytes_of, lengths, offsets_of
@@ -157,7 +157,7 @@ class Decoder:
             verdicts.refuse(absent(users), Refusal(Reason.NO_USER, detail))
         if names.null_count:
             detail = f"{listed(fields.event_parts)} is missing, empty or not text"
-            verdicts.refuse(absent(names) & (kinds == Kind.ACTION), Refusal(Reason.NO_EVENT, detail))
+            verdicts.refuse(absent(names) & (kinds == EventKind.ACTION), Refusal(Reason.NO_EVENT, detail))
         self._check_length(names, "the event's name", verdicts)
         return {
             "user_id": users,
@@ -246,11 +246,13 @@ class Decoder:
         self, rows: Rows, columns: dict[str, Any], kinds: Any, verdicts: _Verdicts
     ) -> tuple[pa.Table, Indices]:
         """The events, and how many each row gave: an order of several items is a purchase of each."""
-        shopping = np.flatnonzero((kinds >= Kind.OFFER) & verdicts.good)
+        shopping = np.flatnonzero((kinds >= EventKind.OFFER) & verdicts.good)
         copies = verdicts.good.astype(np.int64)
         baskets: list[bytes] = []
         if len(shopping):
-            results = self._baskets.read(rows.shop(shopping), (kinds[shopping] == Kind.PURCHASE).tolist())
+            results = self._baskets.read(
+                rows.shop(shopping), (kinds[shopping] == EventKind.PURCHASE).tolist()
+            )
             verdicts.refuse_each(
                 (row, why)
                 for row, why in zip(shopping.tolist(), results, strict=True)
@@ -269,7 +271,7 @@ class Decoder:
                 )
         column = pa.nulls(len(kinds), pa.binary())
         if baskets:
-            holds = kinds >= Kind.OFFER
+            holds = kinds >= EventKind.OFFER
             places: Any = pa.array(np.cumsum(holds) - 1, mask=~holds)
             column = pa.array(baskets, pa.binary()).take(places)
         return pa.Table.from_arrays([*arrays.values(), column], schema=EVENTS), copies

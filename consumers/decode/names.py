@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ...online.schema import Kind
+from ...online.schema import EventKind
 from .columns import Mask, Text, as_text, distinct
 from .mapping import Fields, Template
 from .paths import Path
@@ -20,7 +20,8 @@ from .settings import Mapping, Rule
 
 FILTERED = -1
 _RESERVED = {
-    kind.name.lower(): kind for kind in (Kind.SESSION_START, Kind.SESSION_END, Kind.OFFER, Kind.PURCHASE)
+    kind.name.lower(): kind
+    for kind in (EventKind.SESSION_START, EventKind.SESSION_END, EventKind.OFFER, EventKind.PURCHASE)
 }
 
 
@@ -64,10 +65,10 @@ class Namer:
         # The first of these that an event matches decides. Inclusion is looked at last.
         deciding = [
             (mapping.exclude, FILTERED),
-            (mapping.purchase, Kind.PURCHASE),
-            (mapping.offer, Kind.OFFER),
-            (mapping.session_start, Kind.SESSION_START),
-            (mapping.session_end, Kind.SESSION_END),
+            (mapping.purchase, EventKind.PURCHASE),
+            (mapping.offer, EventKind.OFFER),
+            (mapping.session_start, EventKind.SESSION_START),
+            (mapping.session_end, EventKind.SESSION_END),
             (mapping.bookkeeping, FILTERED),
         ]
         self._outcomes = [int(outcome) for rules, outcome in deciding if rules]
@@ -91,7 +92,7 @@ class Namer:
                 for place, rules in enumerate(self._rules)
             ]
             if self._selective:
-                kinds[(kinds == Kind.ACTION) & ~hits.pop()] = FILTERED
+                kinds[(kinds == EventKind.ACTION) & ~hits.pop()] = FILTERED
             for hit, outcome in zip(reversed(hits), reversed(self._outcomes), strict=True):
                 kinds[hit] = outcome
         return pa.array([name for name, _, _ in judged], pa.string()).take(codes), kinds
@@ -99,13 +100,13 @@ class Namer:
     def _judge_name(self, name: str | None) -> tuple[str | None, int, list[bool]]:
         name = tidy_name(name) if name and len(name) <= self._longest else name
         if not name:
-            return None, Kind.ACTION, [False] * len(self._rules)
+            return None, EventKind.ACTION, [False] * len(self._rules)
         matches = [bool(rules.names.fullmatch(name)) for rules in self._rules]
         for pattern, new in self._renames if len(name) <= self._longest else ():
             if match := pattern.fullmatch(name):
                 name = _substituted(new, match.groups())
                 break
-        return name or None, _RESERVED.get(name.lower(), Kind.ACTION), matches
+        return name or None, _RESERVED.get(name.lower(), EventKind.ACTION), matches
 
     def _by_fields(
         self, rules: _Rules, rows: Rows, tested: dict[str, tuple[list[str | None], NDArray[np.int32]]]

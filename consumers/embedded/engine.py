@@ -72,14 +72,14 @@ def claim_folder(database: Database, transport: str, wait_seconds: float = 2.0) 
 class _Unwritten:
     """What goes into the next transaction, besides the users."""
 
-    rows: list[catalogue.Entry] = field(default_factory=list)
+    rows: list[catalogue.PackedRows] = field(default_factory=list)
     marks: dict[str, bytes] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.rows or self.marks)
 
 
-class FolderEngine:
+class EmbeddedEngine:
     """Commits on the caller's thread. Use it as a context manager, or call `close`.
 
     `bulk` is for input that can be read again from its marks. Commits then reach the disk only with a
@@ -209,7 +209,10 @@ def forget(archive: Archive, models: ModelStore, settings: SessionSettings, user
         request = connection.execute("INSERT INTO erasure_requests VALUES (NULL, ?)", (user_id,)).lastrowid
     query = "SELECT 1 FROM erasure_requests WHERE id = ?"
     while database.connection.execute(query, (request,)).fetchall():
-        with suppress(FolderInUseError), FolderEngine(archive, models, settings, wait_seconds=0.2) as engine:
+        with (
+            suppress(FolderInUseError),
+            EmbeddedEngine(archive, models, settings, wait_seconds=0.2) as engine,
+        ):
             engine.commit(Decoded())
     with database.write() as connection:
         missed = connection.execute("DELETE FROM erasure_misses WHERE id = ?", (request,)).rowcount

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 
 from ...online.counts import Counts
 from ...online.engine.settings import SessionSettings
-from ...online.engine.step import Totals
+from ...online.engine.step import ShardTotals
 from ...online.player import Player
 from ...online.schema import erasure
 from ...storage.archive.archive import Archive
@@ -17,7 +17,7 @@ from ...storage.models import ModelStore
 from ..decoded import Decoded
 from ..requests import Request, RequestQueue
 from ..transport import Commit, Observer, Status, UnavailableError
-from .engine import FolderEngine
+from .engine import EmbeddedEngine
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class EmbeddedTransport:
         self, archive: Archive, models: ModelStore, settings: SessionSettings, observer: Observer
     ) -> None:
         """Takes the data folder at once, or raises FolderError."""
-        self._engine = FolderEngine(archive, models, settings)
+        self._engine = EmbeddedEngine(archive, models, settings)
         self._observer = observer
         self._queue = RequestQueue()
         self._problem: str | None = None
@@ -63,7 +63,7 @@ class EmbeddedTransport:
         ready = problem is None and self._thread.is_alive() and not self._queue.closed
         return Status(problem, ready, self.totals(), self._queue.events)
 
-    def totals(self) -> Totals:
+    def totals(self) -> ShardTotals:
         return self._engine.shard.totals
 
     def _work(self) -> None:

@@ -20,7 +20,7 @@ from typing import Any
 from ..decode.decoder import Decoder
 from ..decode.errors import IntakeError
 from ..decode.settings import IntakeSettings
-from ..pipeline import Stage
+from ..pipeline import PipelineThread
 from . import sources
 from .chunks import Chunk, read_listed
 
@@ -62,7 +62,7 @@ def _read(
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
     gc.set_threshold(20_000)  # Each search for cycles would walk a batch's long lists.
-    with suppress(ConnectionError), Stage("send") as sending:  # The parent may have gone.
+    with suppress(ConnectionError), PipelineThread("send") as sending:  # The parent may have gone.
 
         def send(message: object) -> None:
             data = pickle.dumps(message, 5)

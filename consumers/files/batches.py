@@ -20,7 +20,7 @@ from ..decoded import Decoded
 BLOCK = 1 << 21  # Bytes. Marks of files already read depend on it: see resume.VERSION.
 
 
-class Batch(ABC):
+class FileBatch(ABC):
     unfinished = False  # Whether the last record may be only the start of one, and still pass for whole.
 
     @abstractmethod
@@ -48,7 +48,7 @@ class Batch(ABC):
 
 
 @dataclass
-class TextBatch(Batch):
+class TextBatch(FileBatch):
     name: str
     records: list[bytes]
     lines: Indices
@@ -79,7 +79,7 @@ class JsonBatch(TextBatch):
     joined: bytes | None = field(repr=False)  # All the records, if that is at hand.
 
     @classmethod
-    def of(cls, name: str, values: list[bytes], lines: Indices, decoder: Decoder) -> Batch:
+    def of(cls, name: str, values: list[bytes], lines: Indices, decoder: Decoder) -> FileBatch:
         records, rows, envelopes = decoder.parser.unpack(values, text := _joined(values))
         joined = text if records is values else None
         return cls(name, records, lines[rows], decoder.settings.encoding, envelopes, joined)
@@ -151,12 +151,12 @@ def without_blanks(
     return list(compress(lines, filled)), numbers[filled]
 
 
-def json_lines(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[Batch]:
+def json_lines(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[FileBatch]:
     for lines, first, _ in line_blocks(text, decoder.limits.body_bytes):
         yield JsonBatch.of(name, *without_blanks(lines, np.arange(first, first + len(lines))), decoder)
 
 
-def json_document(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[Batch]:
+def json_document(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[FileBatch]:
     """An array or an envelope of any size, or objects that span lines."""
     rest, place, line = b"", documents.Place.OUTSIDE, 1
     for block, last in text:

@@ -18,10 +18,10 @@ from ..decode.decoder import Decoder
 from ..decode.errors import IntakeError, Reason
 from ..decoded import Decoded
 from . import sources
-from .batches import Batch, JsonBatch, blocks, json_document, json_lines
+from .batches import FileBatch, JsonBatch, blocks, json_document, json_lines
 from .delimited import delimited
 from .diagnosis import misspelt_keys, why_nothing
-from .resume import Trail
+from .resume import Resumer
 
 CHUNK_EVENTS = 300_000  # A commit costs more for each user in it than for each event.
 _CHUNK_BYTES = 64 << 20
@@ -160,11 +160,11 @@ def _read_stream(
     stream: sources.Stream, decoder: Decoder, marks: Mapping[str, bytes]
 ) -> Iterator[tuple[Decoded, dict[str, bytes], int]]:
     """Nothing is handed on before the first good event, so a failed file can be given again."""
-    trail = Trail(stream.name, marks)
+    resumer = Resumer(stream.name, marks)
     held: _Pending | None = _Pending()
     sample: list[bytes] = []
     for batch in filter(len, _batches(stream, decoder)):
-        decoded, new, seen = trail.advance(batch, decoder)
+        decoded, new, seen = resumer.advance(batch, decoder)
         _check_times(stream.name, decoded, decoder)
         if held is None:
             yield decoded, new, seen
@@ -198,7 +198,7 @@ def _check_times(name: str, decoded: Decoded, decoder: Decoder) -> None:
                 raise IntakeError(f'{name}: times such as {seconds[0]:.10g} {doubt}, or time_unit to "s"')
 
 
-def _batches(stream: sources.Stream, decoder: Decoder) -> Iterator[Batch]:
+def _batches(stream: sources.Stream, decoder: Decoder) -> Iterator[FileBatch]:
     if stream.data.peek(4).startswith(sources.PARQUET):
         from .parquet import parquet  # Slow to import, and seldom needed.
 

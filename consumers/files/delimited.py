@@ -19,7 +19,7 @@ from ..decode.errors import Reason, Refusal, Refused, past_limit, unparsable
 from ..decode.paths import parse_each
 from ..decode.rows import TableRows
 from ..decoded import Decoded
-from .batches import Batch, TextBatch, line_blocks, picked, without_blanks
+from .batches import FileBatch, TextBatch, line_blocks, picked, without_blanks
 from .diagnosis import check_columns, lacking
 
 _SEPARATORS = ",;\t|"
@@ -150,7 +150,7 @@ class DelimitedBatch(TextBatch):
         return table, ragged
 
 
-def delimited(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[Batch]:
+def delimited(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[FileBatch]:
     header = None
     waiting: list[bytes] = []
     for lines, first, last in line_blocks(text, decoder.limits.record_bytes):

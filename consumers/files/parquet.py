@@ -14,7 +14,7 @@ from ..decode.columns import Text, as_text, bytes_of, offsets_of
 from ..decode.decoder import Decoder, Source
 from ..decode.rows import TableRows, locate
 from ..decoded import Decoded
-from .batches import Batch
+from .batches import FileBatch
 from .diagnosis import check_columns
 from .sources import Stream
 
@@ -22,7 +22,7 @@ _ROWS = 1 << 15  # Marks of files already read depend on it: see resume.VERSION.
 
 
 @dataclass
-class ParquetBatch(Batch):
+class ParquetBatch(FileBatch):
     name: str
     first: int
     names: list[str]
@@ -49,7 +49,7 @@ class ParquetBatch(Batch):
         return decoder.decode_rows(TableRows(self.names, columns, None), np.arange(len(rows)), [], source)
 
 
-def parquet(stream: Stream, decoder: Decoder) -> Iterator[Batch]:
+def parquet(stream: Stream, decoder: Decoder) -> Iterator[FileBatch]:
     file = pq.ParquetFile(stream.data, buffer_size=1 << 20, pre_buffer=False)
     whole = {".".join(map(str, path.steps)) for path in decoder.fields.features}
     names = _flat(file.schema_arrow.empty_table(), whole).column_names

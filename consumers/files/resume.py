@@ -14,7 +14,7 @@ import msgspec
 from ..decode.decoder import Decoder
 from ..decode.errors import IntakeError
 from ..decoded import Decoded
-from .batches import Batch
+from .batches import FileBatch
 
 VERSION = 1  # Of the marks, and of where the readers cut batches.
 
@@ -32,14 +32,14 @@ def _hash(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()[:16]
 
 
-class Trail:
+class Resumer:
     """Follows one stream through the marks."""
 
     def __init__(self, name: str, marks: Mapping[str, bytes]) -> None:
         self._name, self._marks = name, marks
         self._behind = b""
 
-    def advance(self, batch: Batch, decoder: Decoder) -> tuple[Decoded, dict[str, bytes], int]:
+    def advance(self, batch: FileBatch, decoder: Decoder) -> tuple[Decoded, dict[str, bytes], int]:
         """What is new in the batch, the marks that say it was read, and how many records were skipped."""
         size, behind = len(batch), self._behind
         key = _hash(behind + batch.content(0, 1)).hex()
@@ -92,7 +92,7 @@ class Trail:
             raise IntakeError(f"{self._name} was read by a newer version of Playstyle: upgrade to go on")
         return mark
 
-    def _has_grown(self, batch: Batch, row: int, before: bytes) -> bool:
+    def _has_grown(self, batch: FileBatch, row: int, before: bytes) -> bool:
         """Whether an earlier run took the start of this row for all of it."""
         content = batch.content(row, row + 1)
         if not any(_hash(content[:n]) == digest for n, digest in self._mark(_after(before)).unfinished):

@@ -13,9 +13,9 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from ...storage.archive.archive import Archive
-from ...storage.archive.parts import SCHEMAS, Kind
-from .background import Routine
-from .client.batches import Batch
+from ...storage.archive.parts import SCHEMAS, RowKind
+from .background import RestartingThread
+from .client.batches import Fetched
 from .client.reader import Reader
 from .election import Election
 from .json_rows import from_json
@@ -49,7 +49,7 @@ class Archiver:
         self._archive = archive
         self._observer = observer
         self._topics = topics = Topics(settings)
-        self._kinds: dict[str, Kind] = {
+        self._kinds: dict[str, RowKind] = {
             topics.sessions: "sessions",
             topics.purchases: "purchases",
             topics.rejects: "rejects",
@@ -57,7 +57,7 @@ class Archiver:
         archive.database.define(_TABLES)
         self._ready = False
         self._lag = self._gaps = 0
-        self._copying, self._election = Routine("archiver", self._copy), Election(settings)
+        self._copying, self._election = RestartingThread("archiver", self._copy), Election(settings)
 
     def start(self) -> None:
         self._copying.start()
@@ -107,8 +107,8 @@ class Archiver:
                 elif time.monotonic() - heard > self._settings.timeout_seconds:
                     raise KafkaError("no broker answers")
 
-    def _gather(self, reader: Reader) -> list[Batch]:
-        batches: list[Batch] = []
+    def _gather(self, reader: Reader) -> list[Fetched]:
+        batches: list[Fetched] = []
         deadline = time.monotonic() + _COMMIT_SECONDS
         while (left := deadline - time.monotonic()) > 0:
             batches += reader.poll(left)
@@ -116,10 +116,10 @@ class Archiver:
                 break
         return batches
 
-    def _store(self, layout: Layout, batches: list[Batch]) -> None:
+    def _store(self, layout: Layout, batches: list[Fetched]) -> None:
         if not batches:
             return
-        tables: dict[Kind, pa.Table] = {}
+        tables: dict[RowKind, pa.Table] = {}
         for topic, kind in self._kinds.items():
             if values := [batch.values for batch in batches if batch.partition.topic == topic and len(batch)]:
                 tables[kind] = _rows(pa.concat_arrays(values), kind)
@@ -158,7 +158,7 @@ def _place(layout: Layout, partition: TopicPartition) -> tuple[str, int]:
     return layout.topic_ids[partition.topic], partition.partition
 
 
-def _rows(values: pa.Array, kind: Kind) -> pa.Table:
+def _rows(values: pa.Array, kind: RowKind) -> pa.Table:
     """Decode records, leaving out any that something other than a worker wrote to the topic."""
     try:
         table = from_json(values, SCHEMAS[kind])

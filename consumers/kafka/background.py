@@ -12,7 +12,7 @@ from .client.clients import SetupError
 log = logging.getLogger(__name__)
 
 
-class Routine:
+class RestartingThread:
     """A thread that runs `work`, and starts it afresh whenever it ends or fails.
 
     `work` yields each time that all is well, and must end soon after `stopping` is set.

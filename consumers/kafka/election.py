@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from .background import Routine
+from .background import RestartingThread
 from .client import clients
 from .settings import KafkaSettings
 from .topics import Topics, ensure_topics
 
 
-class Election(Routine):
+class Election(RestartingThread):
     """The member to which a consumer group gives the layout topic's one partition is elected."""
 
     def __init__(self, settings: KafkaSettings) -> None:

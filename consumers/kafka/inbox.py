@@ -9,7 +9,7 @@ from kafka import TopicPartition
 
 from ..decode.decoder import Decoder
 from ..decoded import Decoded
-from .client.batches import Batch
+from .client.batches import Fetched
 from .client.wire import flatten
 from .routing import read_routed
 
@@ -25,7 +25,7 @@ _DECODE_BYTES = 1 << 20  # Less is gathered first, since each call of the decode
 class Inbox:
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
-        self._undecoded: list[Batch] = []
+        self._undecoded: list[Fetched] = []
         self._input: list[Decoded] = []
         self.routed: dict[int, list[pa.Table]] = defaultdict(list)  # To be run, by shard.
         self.positions: dict[TopicPartition, int] = {}  # After what is here.
@@ -41,7 +41,7 @@ class Inbox:
             or self._bytes >= _FULL_BYTES
         )
 
-    def add_input(self, batch: Batch) -> None:
+    def add_input(self, batch: Fetched) -> None:
         self._undecoded.append(batch)
         self.input_arrived_ms = min(self.input_arrived_ms, int(batch.timestamps_ms.min()))
         if sum(each.values.nbytes for each in self._undecoded) >= _DECODE_BYTES:
@@ -69,7 +69,7 @@ class Inbox:
         self._input_events += decoded.events.num_rows
         self._bytes += decoded.events.get_total_buffer_size() + _REJECT_BYTES * len(decoded.rejects)
 
-    def add_routed(self, batch: Batch) -> None:
+    def add_routed(self, batch: Fetched) -> None:
         for events, arrived_ms in read_routed(batch):
             self.routed[batch.partition.partition].append(events)
             self.routed_arrived_ms = min(self.routed_arrived_ms, arrived_ms)

@@ -11,9 +11,9 @@ from contextlib import suppress
 from kafka import TopicPartition
 
 from ...online.formats import check_format
-from ...storage.model_entries import Entries
+from ...storage.model_entries import ModelChange
 from ...storage.models import ModelStore
-from .background import Routine
+from .background import RestartingThread
 from .client import clients
 from .client.reader import Reader, end_offsets
 from .client.writer import Records, Writer
@@ -58,7 +58,7 @@ class _Stopped(Exception):
     pass
 
 
-class ModelTopic(Routine):
+class ModelTopic(RestartingThread):
     def __init__(self, settings: KafkaSettings, models: ModelStore) -> None:
         super().__init__("model topic", self._follow)
         self.ready = False  # True once the store has caught up with the topic.
@@ -93,7 +93,7 @@ class ModelTopic(Routine):
                     self._entries.settle(queued[0], refused=not self._publish(reader, queued[1]))
                 yield
 
-    def _publish(self, reader: Reader, change: Entries) -> bool:
+    def _publish(self, reader: Reader, change: ModelChange) -> bool:
         with Writer(self._settings, self._partition.topic) as writer:
             self._catch_up(reader, self._end())
             if all(self._entries.get(key) == value for key, value in change.items()):

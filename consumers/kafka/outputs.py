@@ -12,7 +12,7 @@ from ...online.engine.step import Step
 from ...online.ragged import Ragged
 from ...online.user_keys import user_key
 from ..decoded import Reject, rejects_table
-from .client.batches import Batch
+from .client.batches import Fetched
 from .client.writer import Records
 from .json_rows import to_json
 from .topics import Topics
@@ -50,7 +50,7 @@ def reject_records(topics: Topics, rejects: Sequence[Reject], recorded_ms: int) 
     return _by_user(topics.rejects, rejects_table(rejects, recorded_ms)) if rejects else []
 
 
-def read_erasures(batch: Batch) -> list[tuple[int, int]]:
+def read_erasures(batch: Fetched) -> list[tuple[int, int]]:
     """Entries of the ledger: a user's key, and the time before which their rows are erased."""
     return [(int.from_bytes(key), int(value)) for key, value in batch.pairs() if key and value]
 

@@ -26,7 +26,7 @@ from ...online.model import Model
 from ...online.player import Player
 from ...storage.users import UserStore
 from ..transport import UnavailableError
-from .client.batches import Batch
+from .client.batches import Fetched
 from .client.writer import Records
 from .topics import DAY_MS, TOMBSTONE_MS, Layout
 
@@ -96,7 +96,7 @@ class Replica:
 
     # Following
 
-    def read(self, batch: Batch) -> None:
+    def read(self, batch: Fetched) -> None:
         for row, (key, value) in enumerate(batch.pairs()):
             if key == _MARKER:
                 self._reach_marker(value, int(batch.offsets[row]) + 1, int(batch.timestamps_ms[row]))

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ...online.formats import check_format
 from ...online.packing import pack, unpack
-from .client.batches import Batch
+from .client.batches import Fetched
 from .client.wire import murmur2_partitions
 from .client.writer import Records
 
@@ -43,7 +43,7 @@ def _pieces(events: pa.Table) -> Iterator[pa.Table]:
         yield from _pieces(events.slice(events.num_rows // 2))
 
 
-def read_routed(batch: Batch) -> Iterator[tuple[pa.Table, int]]:
+def read_routed(batch: Fetched) -> Iterator[tuple[pa.Table, int]]:
     """Each record's events, and when the oldest of them arrived."""
     for key, value in zip(batch.keys, batch.values, strict=True):
         found, arrived_ms = _KEY.unpack_from(key.as_py())

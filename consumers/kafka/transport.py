@@ -13,7 +13,7 @@ from kafka.errors import KafkaError
 
 from ...online.counts import Counts
 from ...online.engine.settings import SessionSettings
-from ...online.engine.step import Step, Totals
+from ...online.engine.step import ShardTotals, Step
 from ...online.formats import FormatError
 from ...online.player import Player
 from ...storage.database import Database
@@ -116,12 +116,12 @@ class KafkaTransport:
         else:
             restored = bool(replicas) and all(replica.serving for replica in replicas.values())
         ready = restored and problem is None and not self._stopping.is_set()
-        totals, lag = (worker.totals, worker.lag) if worker else (Totals(), 0)
+        totals, lag = (worker.totals, worker.lag) if worker else (ShardTotals(), 0)
         return Status(problem, ready, totals, lag, self._follower.remaining)
 
-    def totals(self) -> Totals:
+    def totals(self) -> ShardTotals:
         """Over every shard held here, whoever runs it."""
-        return sum((replica.shard.totals for replica in self._follower.replicas.values()), Totals())
+        return sum((replica.shard.totals for replica in self._follower.replicas.values()), ShardTotals())
 
     def _connected(self) -> Submitter:
         if self._stopping.is_set():

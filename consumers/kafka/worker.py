@@ -13,7 +13,7 @@ from kafka import TopicPartition
 from kafka.errors import InconsistentTopicIdError
 
 from ...online.counts import Counts
-from ...online.engine.step import Step, Totals
+from ...online.engine.step import ShardTotals, Step
 from ...online.schema import EVENTS
 from ...storage.models import ModelStore
 from ..decode.decoder import Decoder
@@ -91,8 +91,8 @@ class Worker:
         return self.restored and (self._has_run or not self.lag)
 
     @property
-    def totals(self) -> Totals:
-        return sum((replica.shard.totals for replica in list(self._owned.values())), Totals())
+    def totals(self) -> ShardTotals:
+        return sum((replica.shard.totals for replica in list(self._owned.values())), ShardTotals())
 
     @property
     def lag(self) -> int:

@@ -21,7 +21,7 @@ STAY = 0.01  # In a foreign world, a strategy takes the usual next step with thi
 
 
 @dataclass(frozen=True, eq=False)
-class Worlds:
+class ActionGroups:
     of_action: Offsets  # [S]: from 0, or -1 for none.
     cells: Cells
 

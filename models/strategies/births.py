@@ -11,7 +11,7 @@ from ..compiled import kernel
 from .counts import Cells
 from .local import Codes, Floats, Offsets
 from .rows import RowPrior
-from .state import Guess, State
+from .state import FitState, Guess
 from .sweep import membership_terms
 
 SPLIT_ROUNDS = 10
@@ -20,7 +20,7 @@ SEEDS = 24
 GATHER_ROUNDS = 4
 
 
-def split(state: State, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
+def split(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
     """Try to halve every strategy at once, and propose the `room` best splits that raise the bound."""
     halves = _Halves(state, rows)
     phi = rng.random(len(halves.parent_of_group))[halves.groups] + rng.random(len(halves.groups))
@@ -48,7 +48,7 @@ def split(state: State, rows: RowPrior, room: int, rng: np.random.Generator) -> 
 class _Halves:
     """Each strategy's own sessions as a mixture of two chains; all K problems side by side in one table."""
 
-    def __init__(self, state: State, rows: RowPrior) -> None:
+    def __init__(self, state: FitState, rows: RowPrior) -> None:
         sample, cells = state.corpus.sample, rows.cells
         self.size, self.weights = state.size, sample.weights
         self.parents = state.phi.argmax(axis=1)
@@ -161,7 +161,7 @@ def _log_ratio(a: float, b: float) -> float:
     return (b - a) * (1.0 + 0.5 * (a + b)) if a + b < 0.1 else np.log((1.0 + 1e-12 - a) / (1.0 + 1e-12 - b))
 
 
-def gather(state: State, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
+def gather(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
     """Grow strategies from single ill-explained sessions, and propose those that pay for themselves.
 
     This finds a rare strategy whose sessions are scattered over several common ones, where no split can.

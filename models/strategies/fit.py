@@ -19,7 +19,7 @@ from .search import Search
 from .sessions import Sessions
 from .settings import StrategySettings
 from .shards import Loader, Map, Reading, read_shards
-from .state import Corpus, Guess, State
+from .state import Corpus, FitState, Guess
 
 PASSES_IN_MEMORY = 400
 PASSES_OVER_SHARDS = 6
@@ -94,7 +94,7 @@ def _as_published(sample: Sessions, settings: StrategySettings, seed: int) -> _R
     return _Result(paper.model, paper.bounds, converged)
 
 
-def _publish(state: State, reading: Reading, settings: StrategySettings) -> StrategyModel:
+def _publish(state: FitState, reading: Reading, settings: StrategySettings) -> StrategyModel:
     blend, kept = check_on_newcomers(state)
     counts, prior, sample = state.guess.counts[:, kept], state.guess.prior[kept], state.corpus.sample
     eta = first_order_posterior(state.rows, counts, blend)

@@ -12,7 +12,7 @@ from ..compiled import kernel
 from .counts import busy_user_steps
 from .inference import forecast_sessions
 from .local import Codes, Floats, Offsets
-from .state import State
+from .state import FitState
 
 WORTHWHILE = 5.0  # Nats that a larger blend must gain.
 BLENDS = (0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4)
@@ -29,7 +29,7 @@ class Verdict(NamedTuple):
     shared: Offsets  # The strategies that are more than one user's own, commonest first.
 
 
-def check_on_newcomers(state: State) -> Verdict:
+def check_on_newcomers(state: FitState) -> Verdict:
     """Choose the blend, and leave out what only one user does.
 
     A bot gets a chain of its own during the fit, which keeps it out of the others, and is dropped here.
@@ -56,7 +56,7 @@ def check_on_newcomers(state: State) -> Verdict:
     return Verdict(blend, shared if len(shared) else order)
 
 
-def held_out_scores(state: State, blend: float) -> Floats:
+def held_out_scores(state: FitState, blend: float) -> Floats:
     """[sample's sessions, K]: log-likelihoods under mean chains that leave out the session's user."""
     sample, rows, counts = state.corpus.sample, state.rows, state.summary.counts
     floor = blend * rows.mass / rows.total[rows.cells.rows]

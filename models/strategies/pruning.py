@@ -3,7 +3,7 @@
 import numpy as np
 
 from .local import Floats
-from .state import Guess, State
+from .state import FitState, Guess
 from .sweep import membership_terms
 
 PARTNERS = 2  # How many of a strategy's nearest neighbours are considered for a merge.
@@ -11,7 +11,7 @@ PARTNERS = 2  # How many of a strategy's nearest neighbours are considered for a
 OPTIMISM = 2.5
 
 
-def promising_merges(state: State) -> list[tuple[int, int]]:
+def promising_merges(state: FitState) -> list[tuple[int, int]]:
     """Disjoint pairs whose merge raises the bound even before anything adapts, best first."""
     chosen: list[tuple[int, int]] = []
     for gain, a, b in ranked_merges(state):
@@ -20,7 +20,7 @@ def promising_merges(state: State) -> list[tuple[int, int]]:
     return chosen
 
 
-def ranked_merges(state: State) -> list[tuple[float, int, int]]:
+def ranked_merges(state: FitState) -> list[tuple[float, int, int]]:
     """Pairs of neighbours in one world, each after what its merge would add to the bound, best first."""
     counts, rows, prior = state.summary.counts, state.rows, state.chains.prior
     explained = counts.T @ rows.log_means(counts)
@@ -58,7 +58,7 @@ def merge(guess: Guess, pairs: list[tuple[int, int]]) -> Guess:
     return Guess(np.delete(counts, gone, axis=1), np.delete(prior, gone))
 
 
-def promising_deletes(state: State) -> list[int]:
+def promising_deletes(state: FitState) -> list[int]:
     """Strategies that may cost the bound more than their sessions gain from them, likeliest first."""
     counts, rows = state.summary.counts, state.rows
     costs = (counts * state.chains.logs).sum(axis=0) - rows.evidence(counts)
@@ -72,7 +72,7 @@ def delete(guess: Guess, strategy: int) -> Guess:
     return Guess(np.delete(guess.counts, strategy, axis=1), prior * (guess.prior.sum() / prior.sum()))
 
 
-def _membership(state: State, phi: Floats, prior: float) -> float:
+def _membership(state: FitState, phi: Floats, prior: float) -> float:
     sample, members = state.corpus.sample, np.flatnonzero(phi)
     users, groups = np.unique(sample.owners[members], return_inverse=True)
     priors = np.full(len(users), prior)

@@ -9,7 +9,7 @@ from .births import gather, split
 from .local import Floats
 from .pruning import delete, merge, promising_deletes, promising_merges, ranked_merges
 from .rows import RowPrior
-from .state import Corpus, Guess, State, step
+from .state import Corpus, FitState, Guess, step
 
 TOLERANCE = 2e-5  # A step that raises the bound by less than this fraction has converged.
 PATIENCE = 2  # Rounds in a row with no accepted move that end the search.
@@ -23,7 +23,7 @@ class Search:
 
     def __init__(self, corpus: Corpus, rows: RowPrior, start: Guess, *, passes: int) -> None:
         """`passes` limits the passes over the corpus. The first is made here."""
-        self.state: State = step(corpus, rows.learn(start.counts, rounds=6), start, loose=True)
+        self.state: FitState = step(corpus, rows.learn(start.counts, rounds=6), start, loose=True)
         self.bounds = [self.state.bound]
         self.passes_left = passes - 1
         self._pace = np.inf  # What the last plain step gained.

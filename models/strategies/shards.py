@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiled import kernel
-from .action_groups import Worlds
+from .action_groups import ActionGroups
 from .counts import Cells, Counts, busy_user_steps, occurring_keys, steps_per_user
 from .inference import in_vocabulary
 from .local import Codes, Offsets
@@ -76,7 +76,7 @@ def read_shards(
     data = Counts.of(sample, cells, step_cap)
     firsts = sample.codes[sample.session_offsets[:-1][sample.lengths > 1]]
     starts = np.bincount(firsts[firsts >= 0], minlength=len(actions))
-    worlds = Worlds.find(cells, data.pooled, starts, settings.max_strategies) if len(cells) else None
+    worlds = ActionGroups.find(cells, data.pooled, starts, settings.max_strategies) if len(cells) else None
     corpus = Corpus(data, sizes, worlds, summarise_all if fraction < 1 else None)
     return Reading(corpus, cells, sample, len(users_of_action.keys() - set(actions)))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma
 
-from .action_groups import Worlds
+from .action_groups import ActionGroups
 from .counts import Counts
 from .local import Floats, Offsets
 from .rows import RowPrior
@@ -30,11 +30,11 @@ class Corpus:
 
     sample: Counts
     users_by_sessions: tuple[Floats, Floats]  # Each number of sessions, and the weight of users with it.
-    worlds: Worlds | None = None
+    worlds: ActionGroups | None = None
     summarise_all: Callable[[Chains], Summary] | None = None
 
     @classmethod
-    def whole(cls, data: Counts, worlds: Worlds | None = None) -> "Corpus":
+    def whole(cls, data: Counts, worlds: ActionGroups | None = None) -> "Corpus":
         return cls(data, histogram(np.diff(data.user_offsets), data.user_weights), worlds)
 
     def homes(self, counts: Floats) -> Offsets:
@@ -54,7 +54,7 @@ class Corpus:
 
 
 @dataclass(frozen=True, eq=False)
-class State:
+class FitState:
     corpus: Corpus
     chains: Chains  # What the last pass read.
     summary: Summary  # What it found.
@@ -79,7 +79,7 @@ class State:
         return Guess(self.summary.counts, beta * tables / tables.sum())
 
 
-def step(corpus: Corpus, rows: RowPrior, guess: Guess, *, loose: bool = False) -> State:
+def step(corpus: Corpus, rows: RowPrior, guess: Guess, *, loose: bool = False) -> FitState:
     """Update every user against the guess, then the row prior, and compute the bound.
 
     A loose step scores sessions by ln E[T] in place of E[ln T]. That lets a session join a strategy that
@@ -103,7 +103,7 @@ def step(corpus: Corpus, rows: RowPrior, guess: Guess, *, loose: bool = False) -
         + (np.log(beta) - beta)  # The paper's Gamma(1, 1), on a log scale.
         - corpus.charge * len(guess.prior)
     )
-    return State(corpus, chains, summary, rows, float(bound), phi)
+    return FitState(corpus, chains, summary, rows, float(bound), phi)
 
 
 def histogram(values: np.ndarray, weights: Floats) -> tuple[Floats, Floats]:

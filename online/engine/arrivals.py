@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from ...models.ragged import offsets_of
 from ..ragged import Array, Ragged, hashes, text_bytes
-from ..schema import Kind
-from ..sessions.order import ENTRY
+from ..schema import EventKind
+from ..sessions.order import EVENT
 from ..sessions.state import END, START
 from ..vocabulary import Vocabulary
 
@@ -27,7 +27,7 @@ class Arrivals:
         users, kinds = rank[named.indices.to_numpy()[: events.num_rows]], column["kind"].to_numpy()
 
         # An erasure takes with it the user's events before it in this batch.
-        erasures = np.flatnonzero(kinds == Kind.ERASE)
+        erasures = np.flatnonzero(kinds == EventKind.ERASE)
         self.erasure_count = len(erasures)
         erased_through = np.full(len(rank), -1)
         erased_through[users[erasures]] = erasures
@@ -41,7 +41,7 @@ class Arrivals:
         self.labels = text_bytes(labels.dictionary)
         label_of = labels.indices.to_numpy()[rows]
         self.kinds: Array = kinds[rows]
-        self.entries = np.empty(len(rows), ENTRY)
+        self.entries = np.empty(len(rows), EVENT)
         self.entries["key"], self.entries["source"] = hashes(self.labels)[label_of], ~label_of
         self.entries["time_us"] = column["time_us"].to_numpy()[rows]
         self.entries["sequence"] = column["sequence"].fill_null(0).to_numpy()[rows]
@@ -67,8 +67,8 @@ def _stable_order(users: Array, count: int) -> Array:
 
 def _codes(actions: pa.Array, rows: Array, kinds: Array, vocabulary: Vocabulary) -> Array:
     names = actions.fill_null("").dictionary_encode()
-    name_of, is_action = names.indices.to_numpy()[rows], kinds == Kind.ACTION
+    name_of, is_action = names.indices.to_numpy()[rows], kinds == EventKind.ACTION
     used = np.flatnonzero(np.bincount(name_of[is_action], minlength=len(names.dictionary)))
     codes = np.zeros(len(names.dictionary), np.int32)
     codes[used] = vocabulary.encode(names.dictionary.take(used).to_pylist())
-    return np.where(is_action, codes[name_of], np.where(kinds == Kind.SESSION_START, START, END))
+    return np.where(is_action, codes[name_of], np.where(kinds == EventKind.SESSION_START, START, END))

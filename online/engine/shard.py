@@ -25,13 +25,13 @@ from ..formats import check_format
 from ..model import Model
 from ..player import Player
 from ..sessions.advance import open_sessions
-from ..sessions.state import State, unpack
+from ..sessions.state import PlayState, unpack
 from ..tables import Tables
 from ..vocabulary import Vocabulary
 from .delta import Delta, Header
 from .entries import META, NAMES, PLAY, SHOP, Entries, Entry, Store
 from .settings import SessionSettings
-from .step import GROUP_USERS, Step, Stepper, Totals
+from .step import GROUP_USERS, ShardTotals, Step, Stepper
 from .trail import TrailBounds, TrailEdit
 
 FORMAT = 1
@@ -52,7 +52,7 @@ class _Meta(msgspec.Struct, frozen=True):
     names: int = 0
     swept_version: int = 0
     trail: TrailBounds = TrailBounds()
-    totals: Totals = msgspec.field(default_factory=Totals)
+    totals: ShardTotals = msgspec.field(default_factory=ShardTotals)
 
 
 class Shard:
@@ -85,7 +85,7 @@ class Shard:
         return self._meta.sequence
 
     @property
-    def totals(self) -> Totals:
+    def totals(self) -> ShardTotals:
         return self._meta.totals
 
     def pass_time(self, seconds: float) -> None:
@@ -207,7 +207,7 @@ class Shard:
                 [tables.sessions(listing, lens.believe(state).phi[which] if lens else None)]
             )
 
-    def _groups(self, keys: Iterator[bytes]) -> Iterator[tuple[list[str], State]]:
+    def _groups(self, keys: Iterator[bytes]) -> Iterator[tuple[list[str], PlayState]]:
         while some := list(islice(keys, GROUP_USERS)):
             pairs = zip(some, self._entries.get_many(some), strict=True)
             if found := {key[1:].decode(): record for key, record in pairs if record}:

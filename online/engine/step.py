@@ -10,10 +10,10 @@ from ..beliefs import Beliefs, Lens
 from ..counts import Counts, Tally
 from ..model import Model
 from ..ragged import Array, Ragged, hashes, text_bytes
-from ..schema import PURCHASES, SESSIONS, Kind
+from ..schema import PURCHASES, SESSIONS, EventKind
 from ..sessions.advance import Advance, Timing, advance_sessions
 from ..sessions.repeats import find_repeats
-from ..sessions.state import NEW_RECORD, NOT_RETAINED, State, pack, unpack
+from ..sessions.state import NEW_RECORD, NOT_RETAINED, PlayState, pack, unpack
 from ..shop import Visit, advance_shop, read_visit
 from ..tables import Tables
 from ..vocabulary import Vocabulary
@@ -26,7 +26,7 @@ GROUP_USERS = 2048  # Unpacked together: enough to hide Python's cost, few enoug
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Totals(Tally):
+class ShardTotals(Tally):
     """What a shard holds. Counts include open sessions."""
 
     users: int = 0
@@ -48,7 +48,7 @@ class Step:
     session_batches: list[pa.RecordBatch] = field(default_factory=list)
     purchase_batches: list[pa.RecordBatch] = field(default_factory=list)
     standings: list[Standings] = field(default_factory=list)  # Of users whose leading strategy changed.
-    growth: Totals = field(default_factory=Totals)
+    growth: ShardTotals = field(default_factory=ShardTotals)
     changes: dict[bytes, bytes | None] = field(default_factory=dict)
     earliest_due_ms: int = 2**62
 
@@ -107,7 +107,7 @@ class Stepper:
         repeat, state = find_repeats(state, event_ids, header.clock_ms, header.lateness_ms)
         step.duplicate[rows.values[repeat]] = True
         step.counts += Counts(accepted=-int(repeat.sum()), duplicate=int(repeat.sum()))
-        in_shop = (kinds == Kind.OFFER) | (kinds == Kind.PURCHASE)
+        in_shop = (kinds == EventKind.OFFER) | (kinds == EventKind.PURCHASE)
 
         played = entries.where(~repeat & ~in_shop)
         timing = Timing(header.clock_ms, header.gap_ms, header.closing)
@@ -150,7 +150,7 @@ class Stepper:
             visits, entries.values["time_us"].tolist(), entries.values["sequence"].tolist(), strict=True
         ):
             visit.time_us, visit.sequence = time_us, sequence
-        bought, offsets = (kinds == Kind.PURCHASE).tolist(), entries.offsets.tolist()
+        bought, offsets = (kinds == EventKind.PURCHASE).tolist(), entries.offsets.tolist()
         shoppers, counts = np.flatnonzero(np.diff(entries.offsets)).tolist(), tables.heads["purchases"]
         keys, changes = [SHOP + tables.user_ids[user].encode() for user in shoppers], self._step.changes
         buyers: list[int] = []
@@ -170,7 +170,7 @@ class Stepper:
         if published:
             self._step.purchase_batches.append(tables.purchases(buyers, published))
 
-    def _assign(self, lens: Lens, advance: Advance, user_ids: list[str]) -> tuple[State, Array]:
+    def _assign(self, lens: Lens, advance: Advance, user_ids: list[str]) -> tuple[PlayState, Array]:
         """Announce changed leaders. Returns the state, and the published sessions' phi."""
         state, dropped_phi = lens.fold(advance.state, advance.dropped)
         beliefs = lens.believe(state)
@@ -200,7 +200,7 @@ def _tag_newcomers(heads: Array, user_ids: list[str], entries: Ragged) -> None:
         heads["tag"][new] = (names.view(np.uint64) * _ODD + times.view(np.uint64)) * _ODD | np.uint64(1)
 
 
-def _totals(state: State) -> Totals:
+def _totals(state: PlayState) -> ShardTotals:
     heads = state.head.values
     sums = [int(heads[name].sum()) for name in ("actions", "sessions", "open", "purchases")]
-    return Totals(int(np.count_nonzero(heads["tag"])), *sums)
+    return ShardTotals(int(np.count_nonzero(heads["tag"])), *sums)

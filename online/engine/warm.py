@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from ...models.strategies.model import StrategyModel
 from ..model import Model
-from ..schema import EVENTS, Kind
+from ..schema import EVENTS, EventKind
 from ..sessions.state import RETAINED_SESSIONS
 from .entries import EmptyStore
 from .settings import SessionSettings
@@ -15,7 +15,7 @@ def warm_up() -> None:
     """Run a throwaway shard through a step that reaches every kernel."""
     model = Model(1, StrategyModel.uniform(("a",)))
     rows = [
-        {"user_id": "u", "time_us": n * 10**10, "kind": Kind.ACTION, "action": "a", "event_id": str(n)}
+        {"user_id": "u", "time_us": n * 10**10, "kind": EventKind.ACTION, "action": "a", "event_id": str(n)}
         for n in range(RETAINED_SESSIONS + 1)
     ]
     shard = Shard(EmptyStore(), 0, SessionSettings())

@@ -9,11 +9,11 @@ from ..schema import PURCHASES
 from ..user_keys import KEY_SPACE, user_keys
 
 ROUND_BUYERS = 300  # Of a round's purchases, this many are scored; the others only join histories.
-PANEL_ROWS = 50_000  # The purchases remembered as history for later ones.
-PANEL_HISTORY = 50
+SAMPLE_ROWS = 50_000  # The purchases remembered as history for later ones.
+SAMPLE_HISTORY = 50
 
 
-class Panel:
+class BuyerSample:
     """Recent purchases of the users with the lowest hashes: as many as fit, and always the same ones."""
 
     def __init__(self) -> None:
@@ -36,9 +36,9 @@ class Panel:
         scored = [order[start : start + known + 1] for start, known in zip(starts, cut, strict=True)]
         histories = to_choices(rows.take(np.concatenate([order[:0], *scored])))
 
-        kept = np.flatnonzero(keys.searchsorted(keys, "right") - np.arange(len(keys)) <= PANEL_HISTORY)
-        if len(kept) > PANEL_ROWS:
-            self._limit = int(keys[kept[PANEL_ROWS]]) - 1
+        kept = np.flatnonzero(keys.searchsorted(keys, "right") - np.arange(len(keys)) <= SAMPLE_HISTORY)
+        if len(kept) > SAMPLE_ROWS:
+            self._limit = int(keys[kept[SAMPLE_ROWS]]) - 1
             kept = kept[keys[kept] <= self._limit]
         self._keys, self._rows = keys[kept], rows.take(order[kept])
         return histories, cut

@@ -21,7 +21,7 @@ from ...models.strategies.sessions import Sessions
 from ..model import Model
 from ..model_inputs import to_sessions
 from ..user_keys import user_keys
-from .buyers import Panel
+from .buyers import BuyerSample
 from .drift import RollingLoss
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Quality:
         self._on_drift = on_drift
         self._sessions: deque[pa.Table] = deque(maxlen=100)
         self._purchases: deque[pa.Table] = deque(maxlen=100)
-        self._panel = Panel()
+        self._buyers = BuyerSample()
         self._losses: dict[str, RollingLoss] = {}
         self._alarms = self._version = 0
         self._stopping = threading.Event()
@@ -111,7 +111,7 @@ class Quality:
         return self._loss("strategies").add(*held_out_log_likelihood(model, alone))
 
     def _score_purchases(self, model: ChoiceModel, table: pa.Table) -> bool:
-        histories, cut = self._panel.add(table)
+        histories, cut = self._buyers.add(table)
         return len(cut) > 0 and self._loss("choices").add(
             *choice.held_out_log_likelihood(model, histories, cut)
         )

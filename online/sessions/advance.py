@@ -13,9 +13,9 @@ import numpy as np
 from ...models.ragged import offsets_of
 from ..ragged import Array, Ragged, chain, gather
 from .cut import PLACE, cut_spans, settle_spans
-from .order import ENTRY, sort_entries
-from .reopen import choose_spans, collect_entries
-from .state import NOT_RETAINED, ROW, SEALED, SPAN, UNWRITTEN, State
+from .order import EVENT, sort_events
+from .reopen import choose_spans, collect_events
+from .state import NOT_RETAINED, ROW, SEALED, SPAN, UNWRITTEN, PlayState
 
 
 class Trail(Protocol):
@@ -50,7 +50,7 @@ class Listing(NamedTuple):
 
 
 class Advance(NamedTuple):
-    state: State
+    state: PlayState
     late: int
     published: Listing  # With `first_us` and `last_us` of the actions alone.
     published_at: (
@@ -60,20 +60,20 @@ class Advance(NamedTuple):
     dropped: Listing  # No longer retained, each user's oldest first. Fold those not yet `folded`.
 
 
-def advance_sessions(state: State, new: Ragged, labels: Ragged, timing: Timing, trail: Trail) -> Advance:
+def advance_sessions(state: PlayState, new: Ragged, labels: Ragged, timing: Timing, trail: Trail) -> Advance:
     """Take in each user's new entries, whose `source` points into the session ids in `labels`."""
     heads, old, gap_us = state.head.values, state.spans, timing.gap_ms * 1000
 
     # 1. Reopen what the new events can change.
-    sort_entries(*new)
+    sort_events(*new)
     chosen = np.zeros(len(old.values), np.bool_)
     late = choose_spans(heads, *old, *new, gap_us, trail.floor, chosen)
     reopened = np.compress(chosen & ~old.values["open"], old.values)
     closed_rows = trail.read(reopened["position"], reopened["rows"])
     count = len(state.rows.values) + len(closed_rows) + len(new.values)
-    entries = Ragged(np.empty(count, ENTRY), np.zeros_like(new.offsets))
-    collect_entries(*old, chosen, state.rows.values, closed_rows, *new, *entries)
-    sort_entries(*entries)
+    entries = Ragged(np.empty(count, EVENT), np.zeros_like(new.offsets))
+    collect_events(*old, chosen, state.rows.values, closed_rows, *new, *entries)
+    sort_events(*entries)
 
     # 2. Cut it afresh.
     spans, places = np.zeros(len(old.values) + count, SPAN), np.empty(len(old.values) + count, PLACE)
@@ -118,7 +118,7 @@ def advance_sessions(state: State, new: Ragged, labels: Ragged, timing: Timing, 
     )
 
 
-def open_sessions(state: State) -> tuple[Listing, Array]:
+def open_sessions(state: PlayState) -> tuple[Listing, Array]:
     """The open sessions that hold an action, and their indices in `state.spans`."""
     spans = state.spans.values
     which = np.flatnonzero(spans["open"] & (spans["actions"] > 0))
@@ -127,7 +127,7 @@ def open_sessions(state: State) -> tuple[Listing, Array]:
     return _without_markers(retained_listing(state, which), rows), which
 
 
-def retained_listing(state: State, which: Array) -> Listing:
+def retained_listing(state: PlayState, which: Array) -> Listing:
     return _listing(state, which, _retained_actions(state.spans.values))
 
 
@@ -135,7 +135,7 @@ def _retained_actions(spans: Array) -> Array:
     return spans["actions"] * (spans["age"] != NOT_RETAINED)
 
 
-def _listing(state: State, which: Array, actions: Array) -> Listing:
+def _listing(state: PlayState, which: Array, actions: Array) -> Listing:
     spans = state.spans.values
     return Listing(
         np.searchsorted(state.spans.offsets, which, "right") - 1,
@@ -154,16 +154,16 @@ def _without_markers(listing: Listing, rows: Ragged) -> Listing:
 
 def _by_time(spans: Ragged) -> Array:
     """The indices of each user's spans, oldest first."""
-    order = np.zeros(len(spans.values), ENTRY)
+    order = np.zeros(len(spans.values), EVENT)
     order["time_us"], order["source"] = spans.values["first_us"], np.arange(len(order))
-    sort_entries(order, spans.offsets)
+    sort_events(order, spans.offsets)
     return order["source"].astype(np.int64)
 
 
 class _Draft:
     """Spans just cut, and where to find the parts of each: in the state before, or among the new."""
 
-    def __init__(self, before: State, labels: Ragged, spans: Ragged, places: Array, codes: Array) -> None:
+    def __init__(self, before: PlayState, labels: Ragged, spans: Ragged, places: Array, codes: Array) -> None:
         self.before, self.spans = before, spans
         old, places = before.spans.values, places[: len(spans.values)]
         self._row_at = places["row_at"]

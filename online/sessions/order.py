@@ -6,7 +6,7 @@ from ...models.compiled import kernel
 from ..ragged import Array, Records
 
 # `source` is the index of the span that held the event, or, for a new one, ~(the index of its session id).
-ENTRY = np.dtype(
+EVENT = np.dtype(
     [("key", "<i8"), ("time_us", "<i8"), ("sequence", "<i8"), ("code", "<i4"), ("source", "<i4")]
 )
 
@@ -21,7 +21,7 @@ def _precedes(a: np.record, b: np.record) -> bool:
 
 
 @kernel
-def sort_entries(entries: Records, offsets: Array) -> None:
+def sort_events(entries: Records, offsets: Array) -> None:
     """Sort each user's entries by key, time and sequence. Ties keep their order, which is that of arrival.
 
     A merge sort that leaves ordered runs alone, so events that came in order cost one comparison each.

@@ -66,7 +66,7 @@ def seal(head: np.record, span: np.record, gap_us: int) -> None:
 
 
 @kernel
-def collect_entries(
+def collect_events(
     spans: Records,
     span_offsets: Array,
     chosen: Array,

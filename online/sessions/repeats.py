@@ -4,10 +4,12 @@ import numpy as np
 
 from ...models.compiled import kernel
 from ..ragged import Array, Ragged, Records
-from .state import MAX_EVENT_IDS, State
+from .state import MAX_EVENT_IDS, PlayState
 
 
-def find_repeats(state: State, arriving: Ragged, clock_ms: int, window_ms: int) -> tuple[Array, State]:
+def find_repeats(
+    state: PlayState, arriving: Ragged, clock_ms: int, window_ms: int
+) -> tuple[Array, PlayState]:
     """Which arriving ids are repeats, and the state that remembers the others. An id of 0 is no id.
 
     An id is remembered for one window at least: a user's ids are dropped in two generations.

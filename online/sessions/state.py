@@ -67,7 +67,7 @@ START, END = -2, -3  # The codes of markers. An action's code is its place in th
 FOLDED = np.dtype([("strategy", "<i4"), ("weight", "<f8")])
 
 
-class State(NamedTuple):
+class PlayState(NamedTuple):
     """The sections of several users' records. Each has one item for each user."""
 
     head: Ragged  # One HEAD.
@@ -97,11 +97,11 @@ def due_ms(record: bytes) -> int:
     return _DUE.unpack_from(record)[0]
 
 
-def unpack(records: Sequence[bytes]) -> State:
+def unpack(records: Sequence[bytes]) -> PlayState:
     """Writable copies of the records' sections."""
     packed = np.frombuffer(bytearray().join(records), np.uint8)
     data, offsets, bounds = _split(packed, len(records), _SIZES)
-    return State(
+    return PlayState(
         *[
             Ragged(np.frombuffer(data, dtype, count, start), offsets[section])
             for section, (dtype, (start, count)) in enumerate(zip(_TYPES, bounds.tolist(), strict=True))
@@ -109,7 +109,7 @@ def unpack(records: Sequence[bytes]) -> State:
     )
 
 
-def pack(state: State) -> list[bytes]:
+def pack(state: PlayState) -> list[bytes]:
     lengths = np.column_stack([np.diff(part.offsets) * part.values.itemsize for part in state])
     users, sections = lengths.shape
     parts = [Ragged(lengths.astype("<u4").ravel(), np.arange(users + 1) * sections), *state]

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from ...consumers.decode.decoder import Decoder
 from ...consumers.decoded import Decoded
-from ...consumers.embedded.engine import FolderEngine
+from ...consumers.embedded.engine import EmbeddedEngine
 from ...consumers.files.chunks import read_files
 from ...online.counts import Counts
 from ...online.schema import PURCHASES, SESSIONS
@@ -28,7 +28,7 @@ _SHOWN = 15
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Outcome:
     counts: Counts
     users: int
     sessions: pa.Table
@@ -42,39 +42,41 @@ def dry_run(files: Sequence[Path], settings: Settings) -> None:
     chunks.close()
     sample = chunk.decoded
     if len(sample.events):
-        trial = _through_engine(sample, settings)
-        partial = trial.counts.received >= SAMPLE_RECORDS or chunk.done < (chunk.total or 0)
-        _show_counts(trial, partial)
-        _show_actions(trial.sessions, settings.strategies.max_actions)
-        _show_purchases(trial.purchases)
+        outcome = _through_engine(sample, settings)
+        partial = outcome.counts.received >= SAMPLE_RECORDS or chunk.done < (chunk.total or 0)
+        _show_counts(outcome, partial)
+        _show_actions(outcome.sessions, settings.strategies.max_actions)
+        _show_purchases(outcome.purchases)
         _show_rejects(sample)
     if chunk.failures:
         raise CommandError("\n".join(chunk.failures))
 
 
-def _through_engine(sample: Decoded, settings: Settings) -> _Trial:
+def _through_engine(sample: Decoded, settings: Settings) -> _Outcome:
     with tempfile.TemporaryDirectory(prefix="playstyle-", ignore_cleanup_errors=True) as folder:
         database = Database(Path(folder))
         archive = Archive(database)  # Not the user's settings, which may name a bucket.
-        with FolderEngine(archive, ModelStore(database), settings.sessions) as engine:
+        with EmbeddedEngine(archive, ModelStore(database), settings.sessions) as engine:
             counts = engine.commit(sample).counts
             engine.close_sessions()
             users = engine.shard.totals.users
         with archive.snapshot("sessions", "purchases") as view:
             sessions = pa.concat_tables([SESSIONS.empty_table(), *view.tables("sessions")])
             purchases = pa.concat_tables([PURCHASES.empty_table(), *view.tables("purchases")])
-    return _Trial(counts, users, sessions, purchases)
+    return _Outcome(counts, users, sessions, purchases)
 
 
-def _show_counts(trial: _Trial, partial: bool) -> None:
-    counts, out = trial.counts, console()
+def _show_counts(outcome: _Outcome, partial: bool) -> None:
+    counts, out = outcome.counts, console()
     out.print(
         f"Dry run on {'the first' if partial else 'all'} {counts.received:,} events. Nothing was stored."
     )
     out.print(outcomes_in_words(counts))
-    out.print(f"{trial.users:,} users, {len(trial.sessions):,} sessions, {len(trial.purchases):,} purchases")
-    starts = [*trial.sessions["start"].to_pylist(), *trial.purchases["timestamp"].to_pylist()]
-    ends = [*trial.sessions["end"].to_pylist(), *trial.purchases["timestamp"].to_pylist()]
+    out.print(
+        f"{outcome.users:,} users, {len(outcome.sessions):,} sessions, {len(outcome.purchases):,} purchases"
+    )
+    starts = [*outcome.sessions["start"].to_pylist(), *outcome.purchases["timestamp"].to_pylist()]
+    ends = [*outcome.sessions["end"].to_pylist(), *outcome.purchases["timestamp"].to_pylist()]
     if times := [time for time in starts + ends if time]:
         out.print(f"From {min(times):%Y-%m-%d %H:%M:%S} to {max(times):%Y-%m-%d %H:%M:%S} UTC")
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
     from ...storage.archive.archive import View
-    from ...storage.archive.parts import Kind
+    from ...storage.archive.parts import RowKind
     from ..settings import Settings
 
 Result = TypeVar("Result")
@@ -55,7 +55,7 @@ class Output:
 
 
 @contextmanager
-def archived(files: Sequence[Path], settings: Settings, *kinds: Kind) -> Iterator[View]:
+def archived(files: Sequence[Path], settings: Settings, *kinds: RowKind) -> Iterator[View]:
     """The files' sessions or purchases, in a temporary archive."""
     from ...storage.archive.archive import Archive
 

@@ -41,14 +41,14 @@ def forget(
 
 
 def _from_folder(settings: Settings, user: str) -> str:
-    from ...consumers.embedded import engine as folder
+    from ...consumers.embedded import engine
     from ...storage.archive.archive import Archive
     from ...storage.models import ModelStore
     from ..erasure import purge
 
     database = open_existing(settings)
     archive, models = Archive(database, settings.archive), ModelStore(database)
-    known = folder.forget(archive, models, settings.sessions, user)
+    known = engine.forget(archive, models, settings.sessions, user)
     purge(archive, models, settings)
     if known:
         return f"Erased {user} from {settings.folder}."

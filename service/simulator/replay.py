@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ...consumers.decode.decoder import Decoder
 from ...consumers.files import sources
 from ...consumers.files.chunks import read_files
-from ...online.schema import Kind
+from ...online.schema import EventKind
 from ...online.shop import Basket
 
 _BLOCK_BYTES = 4 << 20
@@ -19,7 +19,7 @@ _CHUNK_EVENTS = 20_000
 _LINES_ENDINGS = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 
 
-class Batch(NamedTuple):
+class Outgoing(NamedTuple):
     records: pa.Array
     done: int  # Bytes of the file as it lies on disk.
     total: int | None
@@ -30,7 +30,7 @@ def holds_lines(path: Path) -> bool:
     return str(path) == sources.STDIN or path.name.lower().endswith(_LINES_ENDINGS)
 
 
-def as_written(path: Path) -> Iterator[Batch]:
+def as_written(path: Path) -> Iterator[Outgoing]:
     """The lines of a JSON Lines file, good or bad: judging them is the receiver's job."""
     with sources.opened(path) as (streams, position):
         for stream in streams:
@@ -38,24 +38,24 @@ def as_written(path: Path) -> Iterator[Batch]:
                 records = [
                     line.removeprefix(b"\xef\xbb\xbf").rstrip() + b"\n" for line in lines if line.strip()
                 ]
-                yield Batch(pa.array(records, pa.binary()), position(), sources.size_of(path))
+                yield Outgoing(pa.array(records, pa.binary()), position(), sources.size_of(path))
 
 
-def converted(path: Path, decoder: Decoder) -> Iterator[Batch]:
+def converted(path: Path, decoder: Decoder) -> Iterator[Outgoing]:
     """Anything that `ingest` reads, in the native format."""
     for chunk in read_files([path], decoder, chunk_events=_CHUNK_EVENTS):
         events: Any = chunk.decoded.events
         times = pc.strftime(events["time_us"].cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ")
         rows = events.drop_columns("time_us").append_column("timestamp", times).to_pylist()
         records = pa.array([_native(row) for row in rows], pa.binary())
-        yield Batch(records, chunk.done, chunk.total, len(chunk.decoded.rejects) + chunk.decoded.filtered)
+        yield Outgoing(records, chunk.done, chunk.total, len(chunk.decoded.rejects) + chunk.decoded.filtered)
 
 
 def _native(row: dict[str, Any]) -> bytes:
-    kind, action, basket = Kind(row.pop("kind")), row.pop("action"), row.pop("basket")
-    row["event"] = action if kind == Kind.ACTION else kind.name.lower()
+    kind, action, basket = EventKind(row.pop("kind")), row.pop("action"), row.pop("basket")
+    row["event"] = action if kind == EventKind.ACTION else kind.name.lower()
     if basket is not None:
         row |= msgspec.structs.asdict(msgspec.msgpack.decode(basket, type=Basket))
     # A purchase's null item is a decline; any other null says nothing.
-    kept = ("item",) if kind == Kind.PURCHASE else ()
+    kept = ("item",) if kind == EventKind.PURCHASE else ()
     return msgspec.json.encode({k: v for k, v in row.items() if v is not None or k in kept}) + b"\n"

@@ -42,7 +42,7 @@ class Preferences(msgspec.Struct, frozen=True):
     items: int  # In the whole graph.
 
 
-class Dossier(msgspec.Struct, frozen=True):
+class PlayerDetails(msgspec.Struct, frozen=True):
     answer: UserAnswer
     reasons: list[Contrast]
     sessions: list[PlayedSession]  # The retained ones, newest first.
@@ -51,7 +51,7 @@ class Dossier(msgspec.Struct, frozen=True):
     preferences: Preferences
 
 
-def dossier(player: Player, model: Model) -> Dossier:
+def player_details(player: Player, model: Model) -> PlayerDetails:
     answer, rows, visits = player.answer(model), player.sessions(model).to_pylist(), player.purchases
     reasons = []
     if model.strategies and answer.strategy and rows:
@@ -76,7 +76,9 @@ def dossier(player: Player, model: Model) -> Dossier:
     latest = playing["actions"][-LATEST_ACTIONS:] if playing else []
     bought = [visit.item for visit in reversed(visits) if visit.item is not None]
     preferences = _preferences(preference_edges(visits), bought)
-    return Dossier(answer, [Contrast.of(step) for step in reasons], sessions, latest, purchases, preferences)
+    return PlayerDetails(
+        answer, [Contrast.of(step) for step in reasons], sessions, latest, purchases, preferences
+    )
 
 
 def _preferences(edges: list[tuple[str, str]], bought: list[str]) -> Preferences:

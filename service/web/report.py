@@ -21,8 +21,8 @@ from ...storage.users import UserStore, stored_shard
 from ..settings import Settings
 from .activity import REJECTS, Received, shortened
 from .page import report_page
-from .player import dossier
-from .strategies import gallery, history
+from .player import player_details
+from .strategies import history, strategy_overview
 
 PLAYERS = 40
 _CANDIDATES = 5000  # Of each shard.
@@ -37,7 +37,7 @@ def write_report(settings: Settings, path: Path, counts: Counts | None = None) -
         shards = [stored_shard(users, index, settings.sessions, models.get) for index in users.shards()]
         documents = {
             "written_ms": int(1000 * time.time()),
-            "strategies": gallery(models),
+            "strategies": strategy_overview(models),
             "models": history(models),
             "activity": {"stamp": 0, "received": _received(view, counts)},
             "players": [_player(shard.player(user_id), model) for shard, user_id in _sample(shards, model)],
@@ -59,7 +59,7 @@ def _sample(shards: list[Shard], model: Model) -> list[tuple[Shard, str]]:
 
 def _player(player: Player, model: Model) -> dict[str, Any]:
     """A report cannot try offers, so it holds the prediction for the last one that the user saw."""
-    found, history = dossier(player, model), player.purchases
+    found, history = player_details(player, model), player.purchases
     last = next((visit for visit in reversed(history) if visit.offered), None)
     prediction = last and model.choice.predict(
         last.offered or [],

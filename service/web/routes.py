@@ -11,9 +11,9 @@ from ..http.bodies import JSON, ApiError, describe, json_response
 from ..http.routing import route, started
 from ..runtime import Runtime
 from .page import live_page, media_type, static_files
-from .player import Dossier, dossier
-from .status import Pulse, pulse
-from .strategies import Gallery, History, gallery, history
+from .player import PlayerDetails, player_details
+from .status import ServiceStatus, service_status
+from .strategies import History, StrategyOverview, history, strategy_overview
 
 _PRIVATE = {"Cache-Control": "no-store"}
 _ID = {"parameters": [{"name": "id", "in": "query", "required": True, "schema": {"type": "string"}}]}
@@ -33,19 +33,19 @@ def add_routes(router: APIRouter, runtime: Runtime) -> None:
         headers = {"Cache-Control": "max-age=31536000, immutable"}
         return Response(static_files()[path], headers=headers, media_type=media_type(path))
 
-    @route(router, "GET", "/v1/insights/activity", describe(Pulse))
+    @route(router, "GET", "/v1/insights/activity", describe(ServiceStatus))
     async def get_activity(request: Request) -> Response:
         """For the web page: this process's state, rates, latest rejects and latest assignments."""
-        return json_response(await asyncio.to_thread(pulse, runtime), headers=_PRIVATE)
+        return json_response(await asyncio.to_thread(service_status, runtime), headers=_PRIVATE)
 
     @lru_cache(maxsize=1)
-    def encoded_gallery(stamp: float) -> bytes:
-        return msgspec.json.encode(gallery(runtime.models))
+    def encoded_overview(stamp: float) -> bytes:
+        return msgspec.json.encode(strategy_overview(runtime.models))
 
-    @route(router, "GET", "/v1/insights/strategies", describe(Gallery))
-    async def get_gallery(request: Request) -> Response:
+    @route(router, "GET", "/v1/insights/strategies", describe(StrategyOverview))
+    async def get_strategy_overview(request: Request) -> Response:
         """For the web page: each strategy's picture and figures, shares over time, and moves."""
-        body = await asyncio.to_thread(lambda: encoded_gallery(runtime.models.entries.stamp()))
+        body = await asyncio.to_thread(lambda: encoded_overview(runtime.models.entries.stamp()))
         return Response(body, headers=_PRIVATE, media_type=JSON)
 
     @route(router, "GET", "/v1/insights/models", describe(History))
@@ -53,11 +53,13 @@ def add_routes(router: APIRouter, runtime: Runtime) -> None:
         """For the web page: the latest refits, with their held-out losses."""
         return json_response(await asyncio.to_thread(history, runtime.models), headers=_PRIVATE)
 
-    @route(router, "GET", "/v1/insights/user", describe(Dossier, errors={422: "No id."}, extra=_ID))
-    async def get_dossier(request: Request) -> Response:
+    @route(router, "GET", "/v1/insights/user", describe(PlayerDetails, errors={422: "No id."}, extra=_ID))
+    async def get_player_details(request: Request) -> Response:
         """For the web page: a user's recent sessions, the reasons for their strategy, and preferences."""
         if (user_id := request.query_params.get("id")) is None:
             raise ApiError(422, "Name the user with ?id=.")
         await started(runtime)
-        found = await asyncio.to_thread(lambda: dossier(runtime.transport.player(user_id), runtime.model))
+        found = await asyncio.to_thread(
+            lambda: player_details(runtime.transport.player(user_id), runtime.model)
+        )
         return json_response(found, headers=_PRIVATE)

@@ -3,7 +3,7 @@
 import msgspec
 
 from ...consumers.transport import Status, UnavailableError
-from ...online.engine.step import Totals
+from ...online.engine.step import ShardTotals
 from ..runtime import Runtime
 from .activity import Assignment, Received
 
@@ -16,7 +16,7 @@ class LiveQuality(msgspec.Struct):
     drift_alarms: int
 
 
-class Pulse(msgspec.Struct):
+class ServiceStatus(msgspec.Struct):
     """This process, now."""
 
     stamp: float  # Changes whenever a model, a name or a summary does.
@@ -26,22 +26,22 @@ class Pulse(msgspec.Struct):
     problem: str | None
     refitting: bool
     lag: int
-    totals: Totals
+    totals: ShardTotals
     received: Received
     assignments: list[Assignment]  # A sample of the latest, newest first.
     quality: LiveQuality | None  # Only where refits run.
 
 
-def pulse(runtime: Runtime) -> Pulse:
+def service_status(runtime: Runtime) -> ServiceStatus:
     def known(user_id: str) -> bool:
         try:
             return runtime.transport.player(user_id).known
         except UnavailableError:
             return False
 
-    status = runtime.transport.status() if runtime.started.done() else Status(None, False, Totals())
+    status = runtime.transport.status() if runtime.started.done() else Status(None, False, ShardTotals())
     quality = runtime.quality and runtime.quality.status()
-    return Pulse(
+    return ServiceStatus(
         stamp=runtime.models.entries.stamp(),
         model_version=runtime.model.version,
         role=runtime.settings.role,

@@ -49,7 +49,7 @@ class Portrait(msgspec.Struct, frozen=True):
     distinctive: list[Contrast]
 
 
-class Gallery(msgspec.Struct, frozen=True):
+class StrategyOverview(msgspec.Struct, frozen=True):
     model_version: int
     strategies: list[Portrait]
     assumed_offers: int
@@ -62,12 +62,12 @@ class History(msgspec.Struct, frozen=True):
     refits: list[Report]  # Newest first.
 
 
-def gallery(models: ModelStore) -> Gallery:
+def strategy_overview(models: ModelStore) -> StrategyOverview:
     model, stored = models.serving(), models.insights()
     strategies = model.strategies
     portraits = [_portrait(strategies, k) for k in range(len(strategies.ids))] if strategies else []
     insights = msgspec.structs.replace(decode(stored), example_owners={}) if stored else None
-    return Gallery(model.version, portraits, model.choice.assumed_offers, insights)
+    return StrategyOverview(model.version, portraits, model.choice.assumed_offers, insights)
 
 
 def history(models: ModelStore) -> History:

@@ -17,16 +17,16 @@ from ..database import Database
 from . import catalogue, manifest
 from .location import Location
 from .maintenance import READERS_LOCK, Maintenance, expiry_ms
-from .parts import SCHEMAS, Kind, Part
+from .parts import SCHEMAS, Part, RowKind
 from .settings import ArchiveSettings
 
 
 @dataclass(frozen=True)
-class Totals:
+class ArchiveTotals:
     """Counts of rows, in which each revision counts."""
 
-    appended: dict[Kind, int]  # Ever: these never fall.
-    stored: dict[Kind, int]  # Now, before pending erasure and expiry.
+    appended: dict[RowKind, int]  # Ever: these never fall.
+    stored: dict[RowKind, int]  # Now, before pending erasure and expiry.
     files: int
     outbox_bytes: int
     pending_erasures: int  # Users whom no reader sees, but whose bytes are still in files.
@@ -36,36 +36,36 @@ class Totals:
 class View:
     """The archive at one moment."""
 
-    def __init__(self, wholes: dict[Kind, Part], part_bytes: int) -> None:
+    def __init__(self, wholes: dict[RowKind, Part], part_bytes: int) -> None:
         self._wholes = wholes
         self._part_bytes = part_bytes
 
-    def parts(self, kind: Kind, *, fraction: float = 1.0) -> list[Part]:
+    def parts(self, kind: RowKind, *, fraction: float = 1.0) -> list[Part]:
         """Parts of whole users. A `fraction` takes that share of users, the same ones every time."""
         whole = self._wholes[kind]
         if fraction < 1:
             whole = whole.between(0, int(KEY_SPACE * fraction))
         return whole.split(self._part_bytes)
 
-    def tables(self, kind: Kind, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    def tables(self, kind: RowKind, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Each part's rows, as `Part.read` gives them. No table is empty."""
         return (table for part in self.parts(kind) if len(table := part.read(columns)))
 
-    def between(self, kind: Kind, low: int, high: int) -> Part:
+    def between(self, kind: RowKind, low: int, high: int) -> Part:
         """The users with keys in a range: the purchases that go with a part of the sessions."""
         return self._wholes[kind].between(low, high)
 
-    def user(self, kind: Kind, user_id: str) -> pa.Table:
+    def user(self, kind: RowKind, user_id: str) -> pa.Table:
         """One user's sessions or purchases, oldest first."""
         key = user_key(user_id)
         return self.between(kind, key, key).read()
 
-    def rows(self, kind: Kind) -> int:
+    def rows(self, kind: RowKind) -> int:
         """An upper bound on the rows that reading gives."""
         whole = self._wholes[kind]
         return len(whole.pending) + sum(file.rows for file in whole.files)
 
-    def newest_ms(self, kind: Kind) -> int:
+    def newest_ms(self, kind: RowKind) -> int:
         """When the newest row was recorded; 0 if there is none."""
         whole = self._wholes[kind]
         pending = int(whole.pending["recorded_ms"].to_numpy().max(initial=0))
@@ -99,16 +99,16 @@ class Archive:
     @staticmethod
     def pack(
         sessions: pa.Table | None = None, purchases: pa.Table | None = None, rejects: pa.Table | None = None
-    ) -> list[catalogue.Entry]:
+    ) -> list[catalogue.PackedRows]:
         """The first half of `append`: the rows compressed, for a caller that holds them a while."""
         return [
             entry
             for kind, table in zip(SCHEMAS, (sessions, purchases, rejects), strict=True)
             if table is not None and len(table)
-            for entry in catalogue.to_entries(kind, table)
+            for entry in catalogue.pack_rows(kind, table)
         ]
 
-    def add(self, entries: Sequence[catalogue.Entry]) -> None:
+    def add(self, entries: Sequence[catalogue.PackedRows]) -> None:
         if entries:
             with self.database.write() as connection:
                 connection.executemany("INSERT INTO archive_outbox VALUES (NULL, ?, ?, ?, ?, ?)", entries)
@@ -142,21 +142,21 @@ class Archive:
             self._maintenance.join(cluster)
 
     @contextmanager
-    def view(self, *kinds: Kind) -> Iterator[View]:
+    def view(self, *kinds: RowKind) -> Iterator[View]:
         """The archive now, for long work: it keeps its files from deletion, and no transaction open."""
         with self._reading():
             yield self._view(kinds)
 
     @contextmanager
-    def snapshot(self, *kinds: Kind) -> Iterator[View]:
+    def snapshot(self, *kinds: RowKind) -> Iterator[View]:
         """As `view`, inside a `Database.snapshot`, so that other stores' reads see the same moment."""
         with self._reading(), self.database.snapshot():
             yield self._view(kinds)
 
-    def totals(self) -> Totals:
+    def totals(self) -> ArchiveTotals:
         with self.database.snapshot() as connection:
-            appended: dict[Kind, int] = {}
-            stored: dict[Kind, int] = {}
+            appended: dict[RowKind, int] = {}
+            stored: dict[RowKind, int] = {}
             files = outbox_bytes = 0
             for kind in SCHEMAS:
                 query = "SELECT count(*), total(rows), total(size) FROM {} WHERE kind = ?"
@@ -170,7 +170,7 @@ class Archive:
                 "SELECT count(*) FROM archive_erasures WHERE NOT purged"
             ).fetchone()
             (erased_ms,) = connection.execute("SELECT max(cutoff_ms) FROM archive_erasures").fetchone()
-        return Totals(appended, stored, files, outbox_bytes, erasures, erased_ms or 0)
+        return ArchiveTotals(appended, stored, files, outbox_bytes, erasures, erased_ms or 0)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -178,10 +178,10 @@ class Archive:
         with closing(lock), lock.read_lock():
             yield
 
-    def _view(self, kinds: Sequence[Kind]) -> View:
+    def _view(self, kinds: Sequence[RowKind]) -> View:
         with self.database.snapshot() as connection:
             erasures = catalogue.erasures(connection)
-            wholes: dict[Kind, Part] = {
+            wholes: dict[RowKind, Part] = {
                 kind: Part(
                     self._location,
                     kind,

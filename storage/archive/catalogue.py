@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...online.user_keys import user_keys
 from .erasure import Erasures
-from .parts import SCHEMAS, File, Kind, stored_schema
+from .parts import SCHEMAS, File, RowKind, stored_schema
 
 TABLES = """
 CREATE TABLE IF NOT EXISTS archive_outbox (
@@ -31,17 +31,17 @@ CREATE INDEX IF NOT EXISTS archive_cutoffs ON archive_erasures (cutoff_ms);
 _ENTRY_BYTES = 8 << 20
 
 
-class Entry(NamedTuple):
+class PackedRows(NamedTuple):
     """Some rows in the outbox. `data` is a compressed Arrow stream."""
 
-    kind: Kind
+    kind: RowKind
     rows: int
     size: int
     newest_ms: int
     data: pa.Buffer | bytes
 
 
-def to_entries(kind: Kind, table: pa.Table) -> list[Entry]:
+def pack_rows(kind: RowKind, table: pa.Table) -> list[PackedRows]:
     schema = SCHEMAS[kind]
     if table.schema != schema:
         table = table.select(schema.names).cast(schema)
@@ -54,11 +54,11 @@ def to_entries(kind: Kind, table: pa.Table) -> list[Entry]:
         with pa.ipc.new_stream(sink, schema, options=options) as writer:
             writer.write_table(rows)
         newest_ms = int(rows["recorded_ms"].to_numpy().max())
-        entries.append(Entry(kind, len(rows), rows.nbytes, newest_ms, sink.getvalue()))
+        entries.append(PackedRows(kind, len(rows), rows.nbytes, newest_ms, sink.getvalue()))
     return entries
 
 
-def outbox_rows(connection: sqlite3.Connection, kind: Kind, through: int = 1 << 62) -> pa.Table:
+def outbox_rows(connection: sqlite3.Connection, kind: RowKind, through: int = 1 << 62) -> pa.Table:
     """The outbox up to a position, with keys."""
     query = "SELECT data FROM archive_outbox WHERE kind = ? AND position <= ? ORDER BY position"
     options = pa.ipc.IpcReadOptions(use_threads=False)
@@ -74,19 +74,19 @@ def outbox_rows(connection: sqlite3.Connection, kind: Kind, through: int = 1 << 
     return rows.add_column(0, "key", pa.array(user_keys(rows["user_id"])))
 
 
-def flushed_rows(connection: sqlite3.Connection, kind: Kind) -> int:
+def flushed_rows(connection: sqlite3.Connection, kind: RowKind) -> int:
     """How many rows have ever left the outbox."""
     return connection.execute(
         "SELECT coalesce(sum(rows), 0) FROM archive_flushed WHERE kind = ?", (kind,)
     ).fetchone()[0]
 
 
-def count_flushed(connection: sqlite3.Connection, kind: Kind, rows: int) -> None:
+def count_flushed(connection: sqlite3.Connection, kind: RowKind, rows: int) -> None:
     query = "INSERT INTO archive_flushed VALUES (?, ?) ON CONFLICT DO UPDATE SET rows = rows + excluded.rows"
     connection.execute(query, (kind, rows))
 
 
-def files(connection: sqlite3.Connection, kind: Kind) -> tuple[File, ...]:
+def files(connection: sqlite3.Connection, kind: RowKind) -> tuple[File, ...]:
     rows = connection.execute("SELECT * FROM archive_files WHERE kind = ? ORDER BY rowid", (kind,))
     return tuple(File(*row) for row in rows)
 

@@ -15,7 +15,7 @@ from ..database import Database
 from . import catalogue, manifest
 from .erasure import Erasures
 from .location import Location
-from .parts import SCHEMAS, File, Kind, Part, stored_schema
+from .parts import SCHEMAS, File, Part, RowKind, stored_schema
 from .settings import ArchiveSettings
 
 log = logging.getLogger(__name__)
@@ -28,15 +28,15 @@ _SMALLEST_TIER_BYTES = 1 << 16
 _PURGE_REST = 10  # Erasure rewrites files, so it takes at most a tenth of the time.
 _EXPIRY_SLACK = 0.1  # Of the retention: how long an expired row's bytes may wait for their neighbours.
 # Rejects have no id, so a copy of one could not be told from the same one read again from Kafka.
-_RECOVERED: tuple[Kind, ...] = ("sessions", "purchases")
+_RECOVERED: tuple[RowKind, ...] = ("sessions", "purchases")
 _DAY_MS = 86_400_000
 
 
-def _retention_ms(settings: ArchiveSettings, kind: Kind) -> float:
+def _retention_ms(settings: ArchiveSettings, kind: RowKind) -> float:
     return _DAY_MS * (settings.reject_retention_days if kind == "rejects" else settings.retention_days)
 
 
-def expiry_ms(settings: ArchiveSettings, kind: Kind, now: float) -> int:
+def expiry_ms(settings: ArchiveSettings, kind: RowKind, now: float) -> int:
     """Rows recorded before this have expired."""
     retention_ms = _retention_ms(settings, kind)
     return int(max(0, now * 1000 - retention_ms)) if retention_ms else 0
@@ -97,7 +97,7 @@ class Maintenance:
                 for file in copies:
                     catalogue.count_flushed(connection, file.kind, file.rows)
 
-    def _flush(self, kind: Kind, force: bool) -> None:
+    def _flush(self, kind: RowKind, force: bool) -> None:
         query = "SELECT position, size, newest_ms FROM archive_outbox WHERE kind = ? ORDER BY position"
         entries = self._database.connection.execute(query, (kind,)).fetchall()
         if not entries or not (
@@ -114,7 +114,7 @@ class Maintenance:
                 self._flush_through(kind, position)
                 taken = 0
 
-    def _flush_through(self, kind: Kind, position: int) -> None:
+    def _flush_through(self, kind: RowKind, position: int) -> None:
         rows = catalogue.outbox_rows(self._database.connection, kind, position)
         written = self._write(kind, uuid.uuid4().hex, self._whole(kind, (), rows).stored(rows.schema.names))
         with self._database.write() as connection:
@@ -157,7 +157,7 @@ class Maintenance:
         rows = self._location.read(file.name, ["key", "recorded_ms"], erasures.keys, erasures.keys)
         return bool(erasures.cover(rows["key"].to_numpy(), rows["recorded_ms"].to_numpy()).any())
 
-    def _expire(self, kind: Kind) -> None:
+    def _expire(self, kind: RowKind) -> None:
         settings = self._location.settings
         since_ms = expiry_ms(settings, kind, self._clock())
         overdue_ms = since_ms - _EXPIRY_SLACK * _retention_ms(settings, kind)
@@ -168,11 +168,11 @@ class Maintenance:
             elif file.oldest_ms < overdue_ms:
                 self._rewrite([file], file.run)
 
-    def _compact(self, kind: Kind) -> None:
+    def _compact(self, kind: RowKind) -> None:
         while files := self._crowded_tier(kind):
             self._rewrite(files, uuid.uuid4().hex)
 
-    def _crowded_tier(self, kind: Kind) -> list[File]:
+    def _crowded_tier(self, kind: RowKind) -> list[File]:
         runs: dict[str, list[File]] = defaultdict(list)
         for file in catalogue.files(self._database.connection, kind):
             # Files of rejects never overlap, so merging large ones would gain nothing.
@@ -190,7 +190,7 @@ class Maintenance:
         with self._database.write() as connection:
             catalogue.replace_files(connection, files, written)
 
-    def _live_copy(self, kind: Kind, files: Sequence[File], run: str) -> list[File]:
+    def _live_copy(self, kind: RowKind, files: Sequence[File], run: str) -> list[File]:
         """Write the files' live rows anew, one part at a time."""
         written: list[File] = []
         for index, part in enumerate(self._whole(kind, files, _none(kind)).split(self._part_bytes)):
@@ -200,12 +200,12 @@ class Maintenance:
             written += self._write(kind, run, part.stored(stored_schema(kind).names))
         return written
 
-    def _whole(self, kind: Kind, files: Sequence[File], pending: pa.Table) -> Part:
+    def _whole(self, kind: RowKind, files: Sequence[File], pending: pa.Table) -> Part:
         erasures = catalogue.erasures(self._database.connection)
         since_ms = expiry_ms(self._location.settings, kind, self._clock())
         return Part(self._location, kind, tuple(files), pending, erasures, since_ms)
 
-    def _write(self, kind: Kind, run: str, rows: pa.Table) -> list[File]:
+    def _write(self, kind: RowKind, run: str, rows: pa.Table) -> list[File]:
         if not len(rows):
             return []
         self._check_location()
@@ -256,5 +256,5 @@ class Maintenance:
                 connection.executemany("DELETE FROM archive_trash WHERE name = ?", names)
 
 
-def _none(kind: Kind) -> pa.Table:
+def _none(kind: RowKind) -> pa.Table:
     return stored_schema(kind).empty_table()

@@ -18,12 +18,12 @@ from ...online.user_keys import KEY_SPACE
 from .erasure import Erasures
 from .location import Location
 
-Kind = Literal["sessions", "purchases", "rejects"]
-SCHEMAS: dict[Kind, pa.Schema] = {"sessions": SESSIONS, "purchases": PURCHASES, "rejects": REJECTS}
+RowKind = Literal["sessions", "purchases", "rejects"]
+SCHEMAS: dict[RowKind, pa.Schema] = {"sessions": SESSIONS, "purchases": PURCHASES, "rejects": REJECTS}
 _TIME_COLUMNS = {"sessions": "start", "purchases": "timestamp"}
 
 
-def stored_schema(kind: Kind) -> pa.Schema:
+def stored_schema(kind: RowKind) -> pa.Schema:
     return SCHEMAS[kind].insert(0, pa.field("key", pa.int64()))
 
 
@@ -31,7 +31,7 @@ class File(NamedTuple):
     """A Parquet file, as the catalogue lists it."""
 
     name: str
-    kind: Kind
+    kind: RowKind
     run: str  # The files of one run were written together, and their keys do not overlap.
     low: int
     high: int
@@ -46,7 +46,7 @@ class Part:
     """The rows with keys from `low` to `high`, both included. It can be read on any machine."""
 
     location: Location
-    kind: Kind
+    kind: RowKind
     files: tuple[File, ...]
     pending: pa.Table  # The rows that are still in the outbox.
     erasures: Erasures

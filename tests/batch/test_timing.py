@@ -2,13 +2,13 @@ import pytest
 
 from playstyle.batch.settings import RefitSettings
 from playstyle.batch.timing import Timing
-from playstyle.storage.archive.archive import Totals
+from playstyle.storage.archive.archive import ArchiveTotals
 from playstyle.storage.reports import Report
 
 
 def totals(sessions, purchases=0, erased_ms=0):
     counts = {"sessions": sessions, "purchases": purchases, "rejects": 0}
-    return Totals(counts, counts, 0, 0, 0, erased_ms)
+    return ArchiveTotals(counts, counts, 0, 0, 0, erased_ms)
 
 
 def done(sessions, at=0.0, seconds=1.0):

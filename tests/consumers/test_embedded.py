@@ -7,7 +7,7 @@ from playstyle.consumers import requests
 from playstyle.consumers.decoded import Decoded, Reject
 from playstyle.consumers.embedded import engine as folder_module
 from playstyle.consumers.embedded.engine import (
-    FolderEngine,
+    EmbeddedEngine,
     FolderError,
     FolderInUseError,
     claim_folder,
@@ -77,7 +77,7 @@ def played(user):
 
 def test_bulk_input_reaches_the_disk_with_its_marks_or_not_at_all(parts, monkeypatch):
     monkeypatch.setattr(shard_module, "_REPLAY_DELTAS", 2)
-    with FolderEngine(*parts, bulk=True) as engine:
+    with EmbeddedEngine(*parts, bulk=True) as engine:
         seen = []
         for user in "abcd":
             engine.commit(played(user), {user: b"mark"})
@@ -90,7 +90,7 @@ def test_bulk_input_reaches_the_disk_with_its_marks_or_not_at_all(parts, monkeyp
 def test_bulk_rejects_do_not_pile_up_in_memory(parts, monkeypatch):
     monkeypatch.setattr(folder_module, "_UNWRITTEN_BYTES", 100_000)
     rejects = [Reject("bad", "bad", random.Random(0).randbytes(100_000).hex())]
-    with FolderEngine(*parts, bulk=True) as engine:
+    with EmbeddedEngine(*parts, bulk=True) as engine:
         engine.commit(played("a"), {"a": b"mark"})
         engine.commit(Decoded(rejects=rejects), {"b": b"mark"})
         assert stored(*parts) == (1, 1, 2, ["a", "b"])
@@ -98,7 +98,7 @@ def test_bulk_rejects_do_not_pile_up_in_memory(parts, monkeypatch):
 
 def test_an_erasure_covers_bulk_rows_that_were_still_in_memory(parts):
     archive = parts[0]
-    with FolderEngine(*parts, bulk=True) as engine:
+    with EmbeddedEngine(*parts, bulk=True) as engine:
         engine.commit(Decoded.join([played("gone"), played("kept")]))
         engine.commit(Decoded(erasure("gone")))
         with archive.view("sessions") as view:
@@ -108,7 +108,7 @@ def test_an_erasure_covers_bulk_rows_that_were_still_in_memory(parts):
 @pytest.mark.parametrize(("user", "known"), [("earlier", True), ("now", True), ("nobody", False)])
 def test_forget_knows_the_users_that_an_ingest_has_not_stored_yet(parts, user, known):
     asked = "SELECT 1 FROM erasure_requests"
-    with ThreadPoolExecutor(1) as pool, FolderEngine(*parts, bulk=True) as engine:
+    with ThreadPoolExecutor(1) as pool, EmbeddedEngine(*parts, bulk=True) as engine:
         engine.commit(played("earlier"))
         answer = pool.submit(forget, *parts, user)
         wait_for(lambda: parts[0].database.connection.execute(asked).fetchall())
@@ -121,7 +121,7 @@ def test_a_failed_commit_leaves_nothing_and_can_be_repeated(parts):
     archive = parts[0]
     connection = archive.database.connection
     events = Decoded(table([Event(f"u{n}", n, f"a{n}", event_id=str(n)) for n in range(20_000)]))
-    with FolderEngine(*parts) as engine:
+    with EmbeddedEngine(*parts) as engine:
         (pages,) = connection.execute("PRAGMA page_count").fetchone()
         connection.execute(f"PRAGMA max_page_count = {pages + 2}")
         with pytest.raises(Exception, match="disk is full"):
@@ -132,14 +132,14 @@ def test_a_failed_commit_leaves_nothing_and_can_be_repeated(parts):
         connection.execute("PRAGMA max_page_count = 1000000")
         assert engine.commit(events, {"file": b"mark"}).counts == Counts(20_000)
         engine.close_sessions()
-    with FolderEngine(*parts) as engine:
+    with EmbeddedEngine(*parts) as engine:
         assert (engine.shard.totals.sessions, engine.marks()) == (20_000, {"file": b"mark"})
     assert archive.totals().appended["sessions"] == 20_000
 
 
 def test_a_folder_has_one_engine_and_one_transport(parts):
-    with FolderEngine(*parts), pytest.raises(FolderInUseError, match="Another Playstyle engine"):
-        FolderEngine(*parts, wait_seconds=0)
+    with EmbeddedEngine(*parts), pytest.raises(FolderInUseError, match="Another Playstyle engine"):
+        EmbeddedEngine(*parts, wait_seconds=0)
     with pytest.raises(FolderError, match="embedded data"):
         claim_folder(parts[0].database, "kafka")
 
@@ -156,7 +156,7 @@ def test_forget_leaves_no_byte_of_the_user(parts, tmp_path, running):
     if running:
         wait_for(lambda: not transport.player("to-be-erased").known)
         transport.stop()
-    with FolderEngine(*parts) as engine:
+    with EmbeddedEngine(*parts) as engine:
         assert (engine.shard.player("kept").known, engine.shard.totals.users) == (True, 1)
     assert not [
         path for path in tmp_path.rglob("*") if path.is_file() and b"to-be-erased" in path.read_bytes()

@@ -4,12 +4,12 @@ import pytest
 
 from playstyle.batch.refit import refit
 from playstyle.consumers.decode.decoder import Decoder
-from playstyle.consumers.embedded.engine import FolderEngine
+from playstyle.consumers.embedded.engine import EmbeddedEngine
 from playstyle.models.choice import Purchase
 from playstyle.models.strategies.synthetic import Population
 from playstyle.online.engine.settings import SessionSettings
 from playstyle.online.model_inputs import to_sessions
-from playstyle.online.monitor import buyers as panel_module
+from playstyle.online.monitor import buyers as buyers_module
 from playstyle.online.monitor.quality import Quality
 from playstyle.online.schema import PURCHASES
 from playstyle.service.simulator import Scenario, Simulation, json_lines
@@ -58,7 +58,7 @@ def test_a_purchase_is_scored_on_the_history_before_it(models):
 
 
 def test_changed_tastes_call_a_refit_and_their_return_does_not(models, monkeypatch):
-    monkeypatch.setattr(panel_module, "PANEL_ROWS", 100_000)
+    monkeypatch.setattr(buyers_module, "SAMPLE_ROWS", 100_000)
     calls = []
     quality = Quality(models, on_drift=lambda: calls.append(True))
     backwards = {item: -weight for item, weight in WEIGHTS.items()}
@@ -69,18 +69,18 @@ def test_changed_tastes_call_a_refit_and_their_return_does_not(models, monkeypat
     assert calls == [True]
 
 
-def test_the_panel_of_buyers_is_bounded(monkeypatch):
-    monkeypatch.setattr(panel_module, "PANEL_ROWS", 100)
-    panel, table = panel_module.Panel(), bought(WEIGHTS, 200, 0)
-    panel.add(table)
-    histories, cut = panel.add(table)
+def test_the_sample_of_buyers_is_bounded(monkeypatch):
+    monkeypatch.setattr(buyers_module, "SAMPLE_ROWS", 100)
+    sample, table = buyers_module.BuyerSample(), bought(WEIGHTS, 200, 0)
+    sample.add(table)
+    histories, cut = sample.add(table)
     assert cut.tolist() == [5] * 20 and len(histories) == 6 * 20
 
 
 def test_a_million_steady_events_raise_no_alarm(tmp_path):
     folder, decoder = Folder(tmp_path), Decoder()
     simulation, quality = Simulation(Scenario(users=2000, seed=11)), Quality(folder.models)
-    with FolderEngine(folder.archive, folder.models, SessionSettings()) as engine:
+    with EmbeddedEngine(folder.archive, folder.models, SessionSettings()) as engine:
 
         def feed(events):
             for table in simulation.run(events=events):

@@ -10,13 +10,13 @@ from playstyle.online.counts import Counts
 from playstyle.online.engine.delta import Delta
 from playstyle.online.engine.settings import SessionSettings
 from playstyle.online.model import Model
-from playstyle.online.schema import EVENTS, Kind
+from playstyle.online.schema import EVENTS, EventKind
 from playstyle.online.sessions.state import MAX_SESSION_EVENTS
 from playstyle.online.shop import Basket
 from playstyle.storage.database import Database
 from playstyle.storage.users import UserStore, stored_shard
 
-KINDS = {kind.name.lower(): kind for kind in Kind if kind != Kind.ACTION}
+KINDS = {kind.name.lower(): kind for kind in EventKind if kind != EventKind.ACTION}
 
 
 class Event(NamedTuple):
@@ -34,7 +34,7 @@ def table(events):
         {
             "user_id": e.user,
             "time_us": round(e.seconds * 1e6),
-            "kind": KINDS.get(e.name, Kind.ACTION),
+            "kind": KINDS.get(e.name, EventKind.ACTION),
             "action": e.name,
             "session_id": e.session,
             "event_id": e.event_id,

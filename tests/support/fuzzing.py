@@ -20,7 +20,7 @@ from playstyle.consumers.decode.errors import IntakeError, Reason
 from playstyle.consumers.decode.settings import IntakeSettings, Limits
 from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.files.chunks import read_files
-from playstyle.online.schema import EVENTS, Kind
+from playstyle.online.schema import EVENTS, EventKind
 from playstyle.online.shop import Basket
 from support.telemetry import NOW, SAMPLES, VENDOR_FILES
 
@@ -112,9 +112,9 @@ def check_decoded(decoded, decoder):
         assert event["user_id"] and event["user_id"] not in decoder.mapping.placeholders
         assert len(event["user_id"].encode()) <= limits.id_bytes
         assert 0 <= event["time_us"] <= (NOW + limits.future_seconds) * 10**6
-        assert 0 <= event["kind"] < Kind.ERASE
-        assert event["action"] or event["kind"] != Kind.ACTION
-        assert (event["basket"] is not None) == (event["kind"] in (Kind.OFFER, Kind.PURCHASE))
+        assert 0 <= event["kind"] < EventKind.ERASE
+        assert event["action"] or event["kind"] != EventKind.ACTION
+        assert (event["basket"] is not None) == (event["kind"] in (EventKind.OFFER, EventKind.PURCHASE))
         if event["basket"]:
             basket = msgspec.msgpack.decode(event["basket"], type=Basket)
             offered = basket.offered or []

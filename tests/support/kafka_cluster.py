@@ -12,7 +12,7 @@ from kafka.errors import KafkaError
 
 from playstyle.consumers.decode.decoder import Decoder
 from playstyle.consumers.decoded import Decoded
-from playstyle.consumers.embedded.engine import FolderEngine
+from playstyle.consumers.embedded.engine import EmbeddedEngine
 from playstyle.consumers.kafka.client import clients
 from playstyle.consumers.kafka.client.reader import end_offsets
 from playstyle.consumers.kafka.client.writer import Records, Writer
@@ -111,7 +111,7 @@ def recompute(settings, sessions_settings, folder):
     """The summary of one embedded engine that takes the whole input topic at once."""
     values = [value for _, value in records(settings, settings.topic)]
     decoded, database = Decoder().decode_values(values, str), Database(folder)
-    with FolderEngine(Archive(database), ModelStore(database), sessions_settings) as engine:
+    with EmbeddedEngine(Archive(database), ModelStore(database), sessions_settings) as engine:
         steps = list(engine.commit(decoded).steps)
         while closed := engine.commit(Decoded(), closing=True).steps:
             steps += closed

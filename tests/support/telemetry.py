@@ -9,9 +9,9 @@ from playstyle.consumers.decode.decoder import Decoder
 from playstyle.consumers.decode.settings import IntakeSettings, Limits
 from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.files.chunks import read_files
-from playstyle.online.shop import Basket
+from playstyle.online.schema import Basket
 
-SAMPLES = Path(__file__).parents[1] / "consumers" / "intake" / "samples"
+SAMPLES = Path(__file__).parents[1] / "consumers" / "decode" / "samples"
 VENDOR_FILES = {
     "amplitude": "amplitude_export.jsonl",
     "ga4": "ga4_bigquery.jsonl",

@@ -28,7 +28,7 @@ MAX_INFLATED_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
-class Batch:
+class Fetched:
     """Consecutive records of one partition. It may hold none, and still tell where the log ends."""
 
     partition: TopicPartition
@@ -58,7 +58,7 @@ def read_batch(
     position: int,
     end_offset: int,
     aborted: Iterable[tuple[int, int]],
-) -> Batch:
+) -> Fetched:
     """`aborted` holds the (first offset, producer id) of each aborted transaction in the fetch."""
     to_abort = sorted(aborted, reverse=True)
     aborting: set[int] = set()
@@ -99,4 +99,4 @@ def read_batch(
             columns = split_records(b"".join(bodies), np.array(rows, np.int64), position)
         except ValueError as error:
             raise CorruptRecordError(f"After offset {position} of {partition}, {error}") from error
-    return Batch(partition, *columns, next_offset, end_offset, leader_epoch)
+    return Fetched(partition, *columns, next_offset, end_offset, leader_epoch)

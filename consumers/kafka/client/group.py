@@ -12,7 +12,7 @@ from kafka.structs import ConsumerGroupMetadata
 from ..settings import KafkaSettings
 from . import private
 from .assignor import EvenSticky
-from .batches import Batch
+from .batches import Fetched
 from .reader import Reader
 from .writer import Writer
 
@@ -61,7 +61,7 @@ class Membership(ConsumerRebalanceListener):
             self.close()
             raise
 
-    def poll(self) -> list[Batch]:
+    def poll(self) -> list[Fetched]:
         """What has arrived, without waiting."""
         if self._join is not None:
             if not self._join.is_done:

@@ -20,7 +20,7 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecordsBuilder
 from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata
 
-from .batches import Batch, read_batch
+from .batches import Fetched, read_batch
 
 _READ_BYTES = 1 << 18
 
@@ -76,7 +76,7 @@ class _WholeFetch:
     def drain(self) -> None:
         self._records.drain()
 
-    def take(self, _: int) -> list[Batch]:
+    def take(self, _: int) -> list[Fetched]:
         fetched = self._fetched
         aborted = [(each.first_offset, each.producer_id) for each in fetched.aborted_transactions or ()]
         self._records.bytes_read = len(fetched.records)  # A partition that gave data is fetched last next.

@@ -11,7 +11,7 @@ from kafka.protocol.consumer import OffsetSpec
 
 from ..settings import KafkaSettings
 from . import clients, private
-from .batches import Batch
+from .batches import Fetched
 
 
 class Reader:
@@ -42,7 +42,7 @@ class Reader:
             else:
                 self.consumer.seek(partition, position)
 
-    def poll(self, seconds: float) -> list[Batch]:
+    def poll(self, seconds: float) -> list[Fetched]:
         """Raises OffsetOutOfRangeError if retention has removed what was to be read next."""
         found: dict[TopicPartition, list[Any]] = self.consumer.poll(timeout_ms=int(seconds * 1000))
         if found:
@@ -76,7 +76,7 @@ def start_offsets(admin: KafkaAdminClient, partitions: list[TopicPartition]) -> 
     return {partition: each.offset for partition, each in found.items()}
 
 
-def read_all(settings: KafkaSettings, topic: str) -> Iterator[Batch]:
+def read_all(settings: KafkaSettings, topic: str) -> Iterator[Fetched]:
     """Everything that had been committed to a topic when the call began."""
     with clients.admin(settings) as admin:
         (description,) = admin.describe_topics([topic])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playstyle.online.schema import Kind
+from playstyle.online.schema import EventKind
 from playstyle.online.shop import Basket
 from support.telemetry import NOW, TEN, baskets, column, decode, decoder, encoded, event, lines, reasons
 
@@ -19,7 +19,7 @@ def test_every_field_of_an_event():
         {
             "user_id": "7",
             "time_us": TEN * 10**6,
-            "kind": Kind.ACTION,
+            "kind": EventKind.ACTION,
             "action": "feed",
             "session_id": "12",
             "event_id": "e",
@@ -33,11 +33,11 @@ def test_reserved_names_are_not_actions():
     names = ["session_start", "Session_End", "offer", "PURCHASE", "erase"]
     decoded = decode(*(event(name, item="a", offered=["a"]) for name in names))
     assert column(decoded, "kind") == [
-        Kind.SESSION_START,
-        Kind.SESSION_END,
-        Kind.OFFER,
-        Kind.PURCHASE,
-        Kind.ACTION,
+        EventKind.SESSION_START,
+        EventKind.SESSION_END,
+        EventKind.OFFER,
+        EventKind.PURCHASE,
+        EventKind.ACTION,
     ]
 
 

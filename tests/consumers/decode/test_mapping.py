@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from playstyle.online.schema import Kind
+from playstyle.online.schema import EventKind
 from playstyle.online.shop import Basket
 from support.telemetry import TEN, baskets, column, decode, decoder, event, reasons
 
@@ -77,7 +77,7 @@ def test_include_exclude_and_rename():
         "session_end",
         "kill_orc",
     ]
-    assert column(decoded, "kind")[3:5] == [Kind.PURCHASE, Kind.SESSION_END]
+    assert column(decoded, "kind")[3:5] == [EventKind.PURCHASE, EventKind.SESSION_END]
     assert (decoded.filtered, reasons(decoded)) == (3, [])
 
 

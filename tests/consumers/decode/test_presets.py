@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from playstyle.consumers.decode.errors import IntakeError
-from playstyle.online.schema import Kind
+from playstyle.online.schema import EventKind
 from playstyle.online.shop import Basket
 from support.telemetry import NOW, SAMPLES, TEN, VENDOR_FILES, baskets, column, decode, encoded, read, reasons
 
@@ -45,7 +45,7 @@ def test_other_shapes(format, record, ids):
         "p",
         TEN * 10**6,
         "feed",
-        Kind.ACTION,
+        EventKind.ACTION,
     )
     assert (row["session_id"], row["event_id"]) == ids
 

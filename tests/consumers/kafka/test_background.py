@@ -2,7 +2,7 @@ import threading
 
 from kafka.errors import KafkaError
 
-from playstyle.consumers.kafka.background import Routine
+from playstyle.consumers.kafka.background import RestartingThread
 from support.service import wait_for
 
 
@@ -14,12 +14,12 @@ def test_failing_work_is_reported_logged_once_and_started_afresh(caplog):
             raise failures.pop()
         mended.wait()
         yield
-        routine.stopping.wait()
+        thread.stopping.wait()
 
-    routine = Routine("copier", work)
-    routine.start()
-    wait_for(lambda: routine.problem == "copier: KafkaError: second", 10)
+    thread = RestartingThread("copier", work)
+    thread.start()
+    wait_for(lambda: thread.problem == "copier: KafkaError: second", 10)
     mended.set()
-    wait_for(lambda: not routine.problem, 10)
-    routine.stop()
+    wait_for(lambda: not thread.problem, 10)
+    thread.stop()
     assert caplog.messages == ["The copier is failing: KafkaError: first"]

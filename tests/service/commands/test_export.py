@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from playstyle.consumers.decode.decoder import Decoder
-from playstyle.consumers.embedded.engine import FolderEngine
+from playstyle.consumers.embedded.engine import EmbeddedEngine
 from playstyle.models.strategies.inference import infer
 from playstyle.models.strategies.sessions import Sessions
 from playstyle.online.engine.settings import SessionSettings
@@ -76,7 +76,7 @@ def test_open_and_reopened_sessions_come_once_however_the_archive_is_cut(
     stragglers = [event | {"event_id": "again"} for event in last.values()]
     newcomers = [event | {"event_id": "first", "user_id": f"new-{user}"} for user, event in last.items()]
     database = Database(data)
-    with FolderEngine(Archive(database), ModelStore(database), SessionSettings()) as engine:
+    with EmbeddedEngine(Archive(database), ModelStore(database), SessionSettings()) as engine:
         engine.commit(Decoder().decode_body(json.dumps(stragglers + newcomers).encode()))
         monkeypatch.setenv("PLAYSTYLE_ARCHIVE_PART_MEGABYTES", "0.02")
         sessions = rows(invoke, "sessions", data)

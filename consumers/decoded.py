@@ -1,5 +1,6 @@
 """Decoded events, as the engine takes them: a table of columns, and what was turned away."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from ..online.counts import Counts
 from ..online.schema import EVENTS, REJECTS
 
 
@@ -27,6 +29,13 @@ class Decoded:
     events: pa.Table = field(default_factory=EVENTS.empty_table)
     rejects: Sequence[Reject] = ()
     filtered: int = 0
+    # Events that were kept without some part, counted by the cause in words. The causes are a small set.
+    trimmed: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def counts(self) -> Counts:
+        """What decoding alone settles. The engine says which events are accepted."""
+        return Counts(filtered=self.filtered, rejected=len(self.rejects), trimmed=self.trimmed.total())
 
     @staticmethod
     def join(parts: Sequence["Decoded"]) -> "Decoded":
@@ -36,6 +45,7 @@ class Decoded:
             pa.concat_tables([part.events for part in parts]),
             [reject for part in parts for reject in part.rejects],
             sum(part.filtered for part in parts),
+            sum((part.trimmed for part in parts if part.trimmed), Counter()),
         )
 
 

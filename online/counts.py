@@ -24,6 +24,8 @@ class Counts(Tally):
     filtered: int = 0
     rejected: int = 0
     late: int = 0  # Of the accepted: too late to revise the sessions around them.
+    trimmed: int = 0  # Of the accepted: kept without a dimension, a measure or an amount that they had.
+    overflow: int = 0  # Of the accepted: actions whose names came after the shard's vocabulary was full.
 
     @property
     def received(self) -> int:

@@ -1,7 +1,9 @@
 """The events that the engine takes, and the rows that it publishes and the archive keeps."""
 
 import enum
+from typing import Annotated, NamedTuple
 
+import msgspec
 import pyarrow as pa
 
 TIME = pa.timestamp("us", "UTC")
@@ -16,6 +18,58 @@ class EventKind(enum.IntEnum):
     ERASE = 5  # Made by `forget` alone: no telemetry decodes to it.
 
 
+class Form(enum.Enum):
+    """How a field of an event is read, and so what its column holds."""
+
+    ID = enum.auto()  # Text or a number, kept as text.
+    INTEGER = enum.auto()
+    NAMED_TEXTS = enum.auto()  # Names and values, packed by `attributes`.
+    NAMED_NUMBERS = enum.auto()
+
+
+class EventField(NamedTuple):
+    name: str  # Of the column, the mapping's key and the native format's field.
+    form: Form
+    meaning: str
+
+
+# Any event may have these.
+OPTIONAL_FIELDS = (
+    EventField("session_id", Form.ID, "Different ids are different sessions."),
+    EventField("event_id", Form.ID, "Makes a retry safe: a repeat is dropped."),
+    EventField("sequence", Form.INTEGER, "Orders events with equal timestamps."),
+    EventField("dimensions", Form.NAMED_TEXTS, "A session, and a user, has the latest value of each."),
+    EventField("measures", Form.NAMED_NUMBERS, "A session has the latest value of each. True is 1."),
+)
+_COLUMN_TYPES = {
+    Form.ID: pa.string(),
+    Form.INTEGER: pa.int64(),
+    Form.NAMED_TEXTS: pa.binary(),
+    Form.NAMED_NUMBERS: pa.binary(),
+}
+
+
+def _means(text: str) -> msgspec.Meta:
+    return msgspec.Meta(description=text)
+
+
+class Basket(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
+    """What an offer or purchase event says. It is stored by position, so a new field goes last.
+
+    The fields with a meaning are mapping keys, fields of the native format and columns of PURCHASES.
+    """
+
+    item: Annotated[str | None, _means("What was bought; null for a decline.")] = None
+    offered: Annotated[list[str] | None, _means("The items shown.")] = None
+    category: Annotated[str | None, _means("Items compete within one.")] = None
+    prices: Annotated[list[float] | None, _means("A number for each offered item.")] = None
+    features: Annotated[dict[str, list[float]] | None, _means("Named lists, like prices.")] = None
+    amount: Annotated[float | None, _means("What was paid; negative for a refund.")] = None
+    currency: Annotated[str | None, _means("Of the amount and the prices. Any text.")] = None
+    order_id: Annotated[str | None, _means("The same user's repeat of an order is a duplicate.")] = None
+    copy: int = 0  # How many of the same item came before this one in its event.
+
+
 # Rows are in arrival order, which breaks ties of time and sequence.
 EVENTS = pa.schema(
     [
@@ -23,10 +77,8 @@ EVENTS = pa.schema(
         pa.field("time_us", pa.int64(), nullable=False),
         pa.field("kind", pa.int8(), nullable=False),
         pa.field("action", pa.string()),  # The name of an ACTION; ignored for other kinds.
-        pa.field("session_id", pa.string()),
-        pa.field("event_id", pa.string()),
-        pa.field("sequence", pa.int64()),
-        pa.field("basket", pa.binary()),  # An online.shop.Basket in MessagePack, for OFFER and PURCHASE.
+        *[pa.field(field.name, _COLUMN_TYPES[field.form]) for field in OPTIONAL_FIELDS],
+        pa.field("basket", pa.binary()),  # A Basket in MessagePack, for OFFER and PURCHASE.
     ]
 )
 

@@ -6,19 +6,11 @@ from operator import attrgetter
 
 import msgspec
 
+from .schema import Basket
+
 MAX_PURCHASES = 500
 MAX_OFFERS = 200
 MAX_RECORD_BYTES = 900_000
-
-
-class Basket(msgspec.Struct, array_like=True, gc=False):
-    """What an offer or purchase event says. A purchase with no item is a decline."""
-
-    item: str | None = None
-    offered: list[str] | None = None
-    category: str | None = None
-    prices: list[float] | None = None
-    features: dict[str, list[float]] | None = None
 
 
 class Visit(Basket):

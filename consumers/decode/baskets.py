@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ...online.shop import Basket
+from ...online.schema import Basket
 from .errors import Reason, Refusal, past_limit, shown
 from .mapping import Fields, listed
 from .names import tidy_name

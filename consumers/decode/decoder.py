@@ -274,7 +274,9 @@ class Decoder:
             holds = kinds >= EventKind.OFFER
             places: Any = pa.array(np.cumsum(holds) - 1, mask=~holds)
             column = pa.array(baskets, pa.binary()).take(places)
-        return pa.Table.from_arrays([*arrays.values(), column], schema=EVENTS), copies
+        arrays["basket"] = column
+        whole = [arrays.get(field.name, pa.nulls(len(kinds), field.type)) for field in EVENTS]
+        return pa.Table.from_arrays(whole, schema=EVENTS), copies
 
 
 def _whole_number(text: str) -> str | None:

@@ -11,7 +11,6 @@ from typing import Self
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from ...online.counts import Counts
 from ...online.engine.entries import Entry
 from ...online.engine.settings import SessionSettings
 from ...online.schema import erasure
@@ -148,7 +147,7 @@ class EmbeddedEngine:
                     connection.execute("DELETE FROM erasure_requests WHERE id = ?", (request,))
                     if user_id in strangers:
                         connection.execute("INSERT INTO erasure_misses VALUES (?)", (request,))
-        counts = Counts(filtered=decoded.filtered, rejected=len(decoded.rejects))
+        counts = decoded.counts
         if step:
             shard.apply(step)
             counts += step.counts

@@ -102,5 +102,5 @@ def _acknowledge(requests: Sequence[Request], commit: Commit) -> None:
     for decoded, _, future in requests:
         rows = decoded.events.num_rows
         duplicate = int(commit.steps[0].duplicate[at : at + rows].sum()) if rows else 0
-        future.set_result(Counts(rows - duplicate, duplicate, decoded.filtered, len(decoded.rejects)))
+        future.set_result(decoded.counts + Counts(rows - duplicate, duplicate))
         at += rows

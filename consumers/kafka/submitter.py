@@ -60,7 +60,7 @@ class Submitter:
                     request.future.set_exception(UnavailableError(f"Kafka did not take the events: {error}"))
                 continue
             for decoded, _, future in requests:
-                future.set_result(Counts(decoded.events.num_rows, 0, decoded.filtered, len(decoded.rejects)))
+                future.set_result(decoded.counts + Counts(decoded.events.num_rows))
 
     def _write(self, decoded: Decoded, arrived_ms: int) -> None:
         began = time.monotonic()
@@ -68,8 +68,8 @@ class Submitter:
             self._writer = Writer(self._settings)
         routed = route(self._topics.routed, decoded.events, self._shards, arrived_ms)
         self._writer.write([routed, *reject_records(self._topics, decoded.rejects, arrived_ms)])
-        if decoded.filtered or decoded.rejects:  # The events are counted by the worker that runs them.
-            counts = Counts(filtered=decoded.filtered, rejected=len(decoded.rejects))
+        if decoded.counts != Counts():  # The events are counted by the worker that runs them.
+            counts = decoded.counts
             self._observer(Commit(counts, decoded.rejects, [], time.monotonic() - began, None))
 
 

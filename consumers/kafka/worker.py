@@ -12,7 +12,6 @@ import pyarrow as pa
 from kafka import TopicPartition
 from kafka.errors import InconsistentTopicIdError
 
-from ...online.counts import Counts
 from ...online.engine.step import ShardTotals, Step
 from ...online.schema import EVENTS
 from ...storage.models import ModelStore
@@ -234,7 +233,7 @@ class Worker:
         # 3. Let it take effect here.
         for replica, step in steps.items():
             replica.committed(step, ends[replica.partition])
-        counts = Counts(filtered=decoded.filtered, rejected=len(decoded.rejects))
+        counts = decoded.counts
         counts = sum((step.counts for step in steps.values()), counts)
         if steps or counts.received:
             waited = time.time() - inbox.routed_arrived_ms / 1000

@@ -34,6 +34,7 @@ class ShardTotals(Tally):
     sessions: int = 0
     open_sessions: int = 0
     purchases: int = 0
+    action_names: int = 0  # In the vocabulary.
 
 
 @dataclass

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from ...consumers.decode.decoder import Decoder
 from ...consumers.files import sources
 from ...consumers.files.chunks import read_files
-from ...online.schema import EventKind
-from ...online.shop import Basket
+from ...online.schema import Basket, EventKind
 
 _BLOCK_BYTES = 4 << 20
 _CHUNK_EVENTS = 20_000

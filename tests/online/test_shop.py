@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from playstyle.online.shop import MAX_PURCHASES, MAX_RECORD_BYTES, Basket
+from playstyle.online.schema import Basket
+from playstyle.online.shop import MAX_PURCHASES, MAX_RECORD_BYTES
 from support.engine import Event, Rig
 
 

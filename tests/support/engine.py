@@ -10,9 +10,8 @@ from playstyle.online.counts import Counts
 from playstyle.online.engine.delta import Delta
 from playstyle.online.engine.settings import SessionSettings
 from playstyle.online.model import Model
-from playstyle.online.schema import EVENTS, EventKind
+from playstyle.online.schema import EVENTS, Basket, EventKind
 from playstyle.online.sessions.state import MAX_SESSION_EVENTS
-from playstyle.online.shop import Basket
 from playstyle.storage.database import Database
 from playstyle.storage.users import UserStore, stored_shard
 

@@ -20,8 +20,7 @@ from playstyle.consumers.decode.errors import IntakeError, Reason
 from playstyle.consumers.decode.settings import IntakeSettings, Limits
 from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.files.chunks import read_files
-from playstyle.online.schema import EVENTS, EventKind
-from playstyle.online.shop import Basket
+from playstyle.online.schema import EVENTS, Basket, EventKind
 from support.telemetry import NOW, SAMPLES, VENDOR_FILES
 
 TIGHT = Limits(

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playstyle.online.schema import EventKind
-from playstyle.online.shop import Basket
+from playstyle.online.schema import Basket, EventKind
 from support.telemetry import NOW, TEN, baskets, column, decode, decoder, encoded, event, lines, reasons
 
 A, B, C = event("a"), event("b", at=1), event("c", at=2)

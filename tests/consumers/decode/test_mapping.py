@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from playstyle.online.schema import EventKind
-from playstyle.online.shop import Basket
+from playstyle.online.schema import Basket, EventKind
 from support.telemetry import TEN, baskets, column, decode, decoder, event, reasons
 
 

@@ -6,8 +6,7 @@ import zipfile
 import pytest
 
 from playstyle.consumers.decode.errors import IntakeError
-from playstyle.online.schema import EventKind
-from playstyle.online.shop import Basket
+from playstyle.online.schema import Basket, EventKind
 from support.telemetry import NOW, SAMPLES, TEN, VENDOR_FILES, baskets, column, decode, encoded, read, reasons
 
 ISO, LATER = "2026-03-14T10:00:00.0000000Z", "2026-03-14T10:00:30.0000000Z"

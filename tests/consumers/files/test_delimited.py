@@ -10,7 +10,7 @@ from playstyle.consumers.decode.errors import IntakeError
 from playstyle.consumers.decode.settings import IntakeSettings
 from playstyle.consumers.files import batches
 from playstyle.consumers.files.chunks import read_files
-from playstyle.online.shop import Basket
+from playstyle.online.schema import Basket
 from support.telemetry import TEN, baskets, column, read, reasons
 
 HEADER = "user_id,timestamp,event,note\n"

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from playstyle.consumers.decode.errors import IntakeError
 from playstyle.consumers.files import batches
 from playstyle.consumers.files.chunks import read_files
-from playstyle.online.shop import Basket
+from playstyle.online.schema import Basket
 from support.telemetry import (
     SAMPLES,
     TEN,

@@ -23,7 +23,7 @@ from playstyle.models.choice import (
     preference_edges,
 )
 from playstyle.models.choice.synthetic import slides_process, strategy_shoppers
-from playstyle.online.shop import Basket
+from playstyle.online.schema import Basket
 from support.shops import histories_of
 
 NAMES = st.sampled_from(["item0", "item1", "item2", "item3", "new", "newer"])

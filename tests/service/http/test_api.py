@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pytest
 
 from playstyle.models.choice import METHODS
-from playstyle.online.shop import Basket
+from playstyle.online.schema import Basket
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
 from support.service import Service

@@ -5,7 +5,7 @@ import logging
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import inspect
@@ -14,6 +14,7 @@ from ..batch.job import Job
 from ..batch.settings import RefitSettings
 from ..consumers.decode.settings import IntakeSettings
 from ..consumers.kafka.settings import KafkaSettings
+from ..consumers.roles import Role
 from ..models.choice.settings import ChoiceSettings
 from ..models.strategies.settings import StrategySettings
 from ..online.engine.settings import SessionSettings
@@ -22,8 +23,6 @@ from .http.settings import HttpSettings
 
 PREFIX = "PLAYSTYLE_"
 CONFIG_VARIABLE = "PLAYSTYLE_CONFIG"
-
-Role = Literal["all", "worker", "refit", "api"]
 
 log = logging.getLogger(__name__)
 

@@ -22,6 +22,7 @@ from ...storage.users import UserStore
 from ..decode.decoder import Decoder
 from ..decoded import Decoded
 from ..embedded.engine import claim_folder
+from ..roles import Role
 from ..transport import Observer, Status, UnavailableError
 from .client.clients import SetupError
 from .client.group import stall_seconds
@@ -32,7 +33,7 @@ from .routing import shard_of
 from .settings import KafkaSettings
 from .submitter import Submitter, forget
 from .topics import Layout, Topics, ensure_topics
-from .worker import Parts, Role, Worker
+from .worker import Parts, Worker
 
 log = logging.getLogger(__name__)
 

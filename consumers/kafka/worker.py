@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Literal
 
 import pyarrow as pa
 from kafka import TopicPartition
@@ -17,6 +16,7 @@ from ...online.schema import EVENTS
 from ...storage.models import ModelStore
 from ..decode.decoder import Decoder
 from ..decoded import Decoded
+from ..roles import Role
 from ..transport import Commit, Observer
 from .client import clients
 from .client.group import Assignment, Membership, fence_departed
@@ -31,8 +31,6 @@ from .replica import Replica
 from .routing import route
 from .settings import KafkaSettings
 from .topics import Layout, Topics, describe
-
-Role = Literal["all", "worker", "api"]
 
 _GATHER_SECONDS = 3.0  # Under backlog, the longest that a commit is put off to make it larger.
 _CHECKPOINT_SECONDS = 0.1  # After this, further checkpoints wait for the next commit, unless under backlog.

@@ -1,10 +1,10 @@
 """`playstyle run`: the service."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from ...consumers.roles import Role
 from .common import (
     ConfigOption,
     DataOption,
@@ -15,13 +15,6 @@ from .common import (
     TopicOption,
     load_settings,
 )
-
-
-class Role(StrEnum):
-    all = "all"
-    worker = "worker"
-    refit = "refit"
-    api = "api"
 
 
 def run(
@@ -41,7 +34,7 @@ def run(
     Without --kafka it is embedded, and takes events over HTTP. SIGTERM or Ctrl-C commits and stops it.
     """
     options = {"http.host": host, "http.port": port, "kafka.brokers": kafka, "kafka.topic": topic}
-    settings = load_settings(config, data, format, options | {"role": role and role.value})
+    settings = load_settings(config, data, format, options | {"role": role})
     if topic and not settings.kafka.brokers:
         raise typer.BadParameter("--topic needs --kafka HOST:PORT.")
     from ..http.server import serve

@@ -29,7 +29,7 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return spans(starts, starts + sizes)[0]
 
 
-def gather(offsets: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def select_lists(offsets: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The flat indexes of some lists, and their new offsets."""
     return spans(offsets[lists], offsets[lists + 1])
 

@@ -12,6 +12,8 @@ from ..models.ragged import offsets_of
 Array = NDArray[Any]
 Records = Any  # A structured array inside a kernel, where fields are attributes.
 
+_LARGE = (pa.large_binary(), pa.large_string())
+
 
 class Ragged(NamedTuple):
     """Item i is `values[offsets[i]:offsets[i + 1]]`."""
@@ -33,11 +35,22 @@ class Ragged(NamedTuple):
         return pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers)
 
 
+def bytes_in_place(texts: pa.Array) -> Ragged:
+    """The bytes of an Arrow string or binary array, with no copy.
+
+    The offsets are Arrow's own: 32 bits wide unless the type is a large one, and in a slice not from 0.
+    Both arrays are always read-only, since numba compiles a kernel again for writable ones.
+    """
+    _, offsets, data = (memoryview(buffer or bytes(8)).toreadonly() for buffer in texts.buffers())
+    width = np.dtype(np.int64 if texts.type in _LARGE else np.int32)
+    bounds = np.frombuffer(offsets, width, len(texts) + 1, texts.offset * width.itemsize)
+    return Ragged(np.frombuffer(data, np.uint8), bounds)
+
+
 def text_bytes(texts: pa.Array) -> Ragged:
-    """The UTF-8 bytes of an Arrow string array."""
-    _, offsets, data = texts.buffers()
-    ends = np.frombuffer(offsets or bytes(4), np.int32, len(texts) + 1, 4 * texts.offset).astype(np.int64)
-    return Ragged(np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]].copy(), ends - ends[0])
+    """A copy of `bytes_in_place` that is like any other `Ragged`: writable, with 64-bit offsets from 0."""
+    data, bounds = bytes_in_place(texts)
+    return Ragged(data[bounds[0] : bounds[-1]].copy(), bounds.astype(np.int64) - bounds[0])
 
 
 def gather(values: Array, starts: Array, lengths: Array) -> Ragged:

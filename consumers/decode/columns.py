@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...online.ragged import bytes_in_place
+
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 Text = Any  # A pyarrow StringArray, whose stubs cannot follow compute functions.
@@ -47,17 +49,8 @@ def _digits(numbers: list[int | float]) -> list[bytes]:
     return (msgspec.json.encode(numbers)[1:-1] + b",").replace(b".0,", b",").split(b",")[:-1]
 
 
-def offsets_of(text: Text) -> NDArray[np.int32]:
-    """Where each value's bytes start, and where the last one's end."""
-    return np.frombuffer(memoryview(text.buffers()[1]).toreadonly(), np.int32, len(text) + 1, 4 * text.offset)
-
-
-def bytes_of(text: Text) -> NDArray[np.uint8]:
-    return np.frombuffer(memoryview(text.buffers()[2] or b"").toreadonly(), np.uint8)
-
-
 def lengths(text: Text) -> NDArray[np.int32]:
-    offsets = offsets_of(text)
+    offsets = bytes_in_place(text).offsets
     return offsets[1:] - offsets[:-1]
 
 

@@ -15,10 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...online.ragged import bytes_in_place
 from ...online.schema import EVENTS, EventKind
 from ..decoded import Decoded, Reject
 from .baskets import BasketReader
-from .columns import NO_TEXT, Indices, Mask, Text, absent, as_mask, bytes_of, lengths, offsets_of
+from .columns import NO_TEXT, Indices, Mask, Text, absent, as_mask, lengths
 from .errors import Reason, Refusal, Refused, past_limit, shown
 from .mapping import Fields, listed, resolve
 from .names import FILTERED, Namer
@@ -198,7 +199,8 @@ class Decoder:
         if ids.null_count < rows.size:
             self._check_length(ids, listed(paths), verdicts)
             # A spreadsheet turns long numbers into 9.00720E+15, which would merge their owners.
-            second = bytes_of(ids).take(offsets_of(ids)[:-1] + 1, mode="clip")
+            data, offsets = bytes_in_place(ids)
+            second = data.take(offsets[:-1] + 1, mode="clip")
             for row in ((second == ord(".")) | (second == ord(","))).nonzero()[0].tolist():
                 if _ROUNDED.fullmatch(value := ids[row].as_py() or ""):
                     detail = f"{listed(paths)} is {shown(value)}, a rounded number: export ids as text"

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...models.compiled import kernel
-from .columns import Indices, Mask, Text, bytes_of, distinct, offsets_of
+from ...online.ragged import bytes_in_place
+from .columns import Indices, Mask, Text, distinct
 from .dates import respell
 from .errors import IntakeError, Reason, Refusal, shown
 from .settings import Mapping
@@ -86,7 +87,8 @@ class TimeReader:
 
     def _parse(self, text: Text) -> tuple[Indices, NDArray[np.int8]]:
         times, forms = np.zeros(len(text), np.int64), np.zeros(len(text), np.int8)
-        _parse(offsets_of(text), bytes_of(text), _SHIFTS[self._mapping.time_unit], times, forms)
+        data, offsets = bytes_in_place(text)
+        _parse(offsets, data, _SHIFTS[self._mapping.time_unit], times, forms)
         return times, forms
 
     def _from_local(self, times: Indices) -> Indices:

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..decode.columns import Text, as_text, bytes_of, offsets_of
+from ...online.ragged import bytes_in_place
+from ..decode.columns import Text, as_text
 from ..decode.decoder import Decoder, Source
 from ..decode.rows import TableRows, locate
 from ..decoded import Decoded
@@ -35,8 +36,8 @@ class ParquetBatch(FileBatch):
         return len(self.columns[0])
 
     def content(self, start: int, stop: int) -> bytes:
-        offsets = offsets_of(self._joined)
-        return bytes_of(self._joined)[offsets[start] : offsets[stop]].tobytes()
+        data, offsets = bytes_in_place(self._joined)
+        return data[offsets[start] : offsets[stop]].tobytes()
 
     def source(self, row: int) -> str:
         return f"{self.name}, row {self.first + row}"

@@ -7,10 +7,11 @@ from itertools import accumulate
 import pyarrow as pa
 from kafka import TopicPartition
 
+from ...online.ragged import bytes_in_place
 from ..decode.decoder import Decoder
 from ..decoded import Decoded
 from .client.batches import Fetched
-from .client.wire import flatten
+from .client.wire import large_binary
 from .routing import read_routed
 
 NEVER = 2**62
@@ -63,7 +64,7 @@ class Inbox:
             topic, partition = batches[which].partition
             return f"{topic}:{partition}:{batches[which].offsets[row - starts[which]]}"
 
-        data, bounds, _ = flatten(pa.chunked_array([batch.values for batch in batches]))
+        data, bounds = bytes_in_place(large_binary(pa.chunked_array([batch.values for batch in batches])))
         decoded = self._decoder.decode_records(data, bounds, source)
         self._input.append(decoded)
         self._input_events += decoded.events.num_rows

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from .client.wire import Column, flatten
+from ...online.ragged import bytes_in_place
+from .client.wire import Column, large_binary
 
 
 def to_json(table: pa.Table) -> pa.Array:
@@ -23,7 +24,7 @@ def from_json(values: Column, schema: pa.Schema) -> pa.Table:
     values = values.drop_null()
     if not len(values):
         return schema.empty_table()
-    data, bounds, _ = flatten(values)
+    data, bounds = bytes_in_place(large_binary(values))
     text = data[bounds[0] : bounds[-1]]
     maps = [field for field in schema if pa.types.is_map(field.type)]
     table = pyarrow.json.read_json(
@@ -84,7 +85,7 @@ def _nest(opening: str, array: Any, items: pa.Array, closing: str) -> pa.Array:
 
 def _strings(array: pa.Array) -> pa.Array:
     text = _join('"', array, '"')
-    data, bounds, _ = flatten(array)
+    data, bounds = bytes_in_place(array)
     data = data[bounds[0] : bounds[-1]]
     special = np.flatnonzero((data < 0x20) | (data == ord('"')) | (data == ord("\\")))
     if not len(special):

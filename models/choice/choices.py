@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..ragged import check_offsets, gather, offsets_of, spans
+from ..ragged import check_offsets, offsets_of, select_lists, spans
 
 PRICE = "price"
 MAX_FEATURES = 32
@@ -186,12 +186,12 @@ class Choices:
         """Some users, by index or mask."""
         users = np.arange(self.n_users)[users]
         strategies = None if self.strategies is None else self.strategies[users]
-        return self._take(*gather(self.user_offsets, users), strategies)
+        return self._take(*select_lists(self.user_offsets, users), strategies)
 
     def _take(self, rows: np.ndarray, user_offsets: np.ndarray, strategies: np.ndarray | None) -> "Choices":
         if np.array_equal(rows, np.arange(len(self))):  # Every purchase stays, so they need no copy.
             return replace(self, user_offsets=user_offsets, strategies=strategies)
-        entries, offer_offsets = gather(self.offer_offsets, rows)
+        entries, offer_offsets = select_lists(self.offer_offsets, rows)
         return replace(
             self,
             offered=self.offered[entries],

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..compiled import kernel
-from ..ragged import gather, owners, spans
+from ..ragged import owners, select_lists, spans
 from .choices import MAX_HISTORY
 
 DECLINE = 0  # The item code of taking nothing.
@@ -96,7 +96,7 @@ class Offers:
         return [block for block in blocks if len(block)]
 
     def _take(self, rows: np.ndarray, user_offsets: np.ndarray, strategies: np.ndarray) -> "Offers":
-        entries, offsets = gather(self.offsets, rows)
+        entries, offsets = select_lists(self.offsets, rows)
         return Offers(
             self.items[entries],
             self.features[entries],

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..ragged import gather, softmax
+from ..ragged import select_lists, softmax
 from .catalogue import Catalogue
 from .evidence import is_clear
 from .logit import Logit, StrategyEffects
@@ -40,7 +40,7 @@ class _Problem:
         return self.base + np.einsum("ek,ek->e", self.terms @ parameters.reshape(self.shape), self.loadings)
 
     def solve(self, rows: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
-        offers, entries = self.offers.take(rows), gather(self.offers.offsets, rows)[0]
+        offers, entries = self.offers.take(rows), select_lists(self.offers.offsets, rows)[0]
         base, terms, loadings = self.base[entries], self.terms[entries], self.loadings[entries]
         transposed = terms.T
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ragged import gather, offsets_of, softmax
+from ..ragged import offsets_of, select_lists, softmax
 from .choices import MAX_HISTORY
 from .dag import Dag
 from .graph import dag_probabilities
@@ -42,7 +42,7 @@ class UserGraph:
     def layout(self) -> Layout | None:
         """What every method starts from. None if the offers hold no item."""
         offers, edges = self.offers, self.edges
-        entries, offsets = gather(offers.offsets, self.rows)
+        entries, offsets = select_lists(offers.offsets, self.rows)
         is_item = offers.items[entries] != DECLINE
         sizes = np.add.reduceat(is_item, offsets[:-1], dtype=np.int64)
         entries, offsets = entries[is_item], offsets_of(sizes[sizes > 0])

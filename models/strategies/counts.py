@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..compiled import kernel
-from ..ragged import gather, offsets_of, owners
+from ..ragged import offsets_of, owners, select_lists
 from .local import Codes, Floats, Offsets
 from .sessions import Sessions
 
@@ -111,7 +111,7 @@ class Counts:
 
     def take(self, sessions: Offsets) -> csr_array:
         """The rows of these sessions."""
-        entries, offsets = gather(self.offsets, sessions)
+        entries, offsets = select_lists(self.offsets, sessions)
         parts = self.values[entries], self.cells[entries], offsets
         return csr_array(parts, shape=(len(sessions), self.n_cells))
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..ragged import check_offsets, gather, offsets_of, owners, ranges
+from ..ragged import check_offsets, offsets_of, owners, ranges, select_lists
 from .local import Codes, Offsets
 
 
@@ -118,7 +118,7 @@ class Sessions:
     def take_users(self, users: ArrayLike) -> "Sessions":
         """The users at these indices, or where this mask is true."""
         chosen = np.arange(self.n_users)[np.asarray(users) if np.size(users) else slice(0)]
-        return self.take_sessions(*gather(self.user_offsets, chosen))
+        return self.take_sessions(*select_lists(self.user_offsets, chosen))
 
     def take_sessions(self, sessions: Offsets, user_offsets: Offsets) -> "Sessions":
         """The sessions at these indices, grouped into users anew."""

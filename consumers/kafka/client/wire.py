@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ....models.compiled import kernel
-from ....online.ragged import copy_bytes
+from ....online.ragged import bytes_in_place, copy_bytes
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -16,31 +16,21 @@ Column: TypeAlias = "pa.Array | pa.ChunkedArray"
 RECORD_OVERHEAD = 24  # The most that a record of ours takes beyond its key and value.
 
 
-def flatten(column: Column) -> tuple[Bytes, Integers, NDArray[np.bool_]]:
-    """A string or binary column as its bytes, the n + 1 bounds of its values, and which are present."""
+def large_binary(column: Column) -> pa.Array:
+    """A string or binary column in one piece and of one type, so that a kernel is compiled for one."""
     array = column.cast(pa.large_binary())
     if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    _, bounds, data = array.buffers()
-    present = np.ones(len(array), np.bool_)
-    if array.null_count:
-        present = array.is_valid().to_numpy(zero_copy_only=False)
-    return (
-        _frozen(np.frombuffer(data or b"", np.uint8)),
-        _frozen(np.frombuffer(bounds or bytes(8), np.int64)[array.offset : array.offset + len(array) + 1]),
-        _frozen(present),
-    )
-
-
-def _frozen(array: NDArray) -> NDArray:
-    # numba would compile a second version for writable arrays.
-    array.flags.writeable = False
+        return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     return array
+
+
+def _present(array: pa.Array) -> NDArray[np.bool_]:
+    return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else np.ones(len(array), bool)
 
 
 def murmur2_partitions(keys: Column, partitions: int) -> Integers:
     """Each key's partition, as Java's default partitioner chooses it. A null counts as empty."""
-    data, bounds, _ = flatten(keys)
+    data, bounds = bytes_in_place(large_binary(keys))
     hashes = np.empty(len(keys), np.int64)
     _murmur2(data, bounds, partitions, hashes)
     return hashes
@@ -83,10 +73,15 @@ def split_records(
     if kept < 0:
         raise ValueError("a record runs past the end of its batch")
     offsets, times, key_starts, key_sizes, value_starts, value_sizes = fields[:, :kept]
-    return _gather(data, key_starts, key_sizes), _gather(data, value_starts, value_sizes), offsets, times
+    return (
+        _binary_array(data, key_starts, key_sizes),
+        _binary_array(data, value_starts, value_sizes),
+        offsets,
+        times,
+    )
 
 
-def _gather(data: Bytes, starts: Integers, sizes: Integers) -> pa.Array:
+def _binary_array(data: Bytes, starts: Integers, sizes: Integers) -> pa.Array:
     """A negative size is a null. Quicker than `ragged.gather`, which scales every index to bytes."""
     bounds = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(np.maximum(sizes, 0), out=bounds[1:])
@@ -151,7 +146,9 @@ def join_records(
 
     A body exceeds `batch_bytes` only if it is one record.
     """
-    (key_data, key_bounds, has_key), (value_data, value_bounds, has_value) = flatten(keys), flatten(values)
+    keys, values = large_binary(keys), large_binary(values)
+    (key_data, key_bounds), has_key = bytes_in_place(keys), _present(keys)
+    (value_data, value_bounds), has_value = bytes_in_place(values), _present(values)
     payload = np.diff(key_bounds) + np.diff(value_bounds)
     order = np.argsort(
         partitions.astype(np.uint16 if partitions.max() < 1 << 16 else np.int64), kind="stable"

@@ -12,6 +12,7 @@ from .choices import MAX_HISTORY, PRICE, Choices, Purchase, PurchaseLike, column
 from .graph import check_offer, graph_probabilities
 from .logit import Logit, StrategyEffects
 from .offers import POOLED
+from .parameters import Parameters
 from .scoring import RequestScorer
 from .taste import Taste
 
@@ -38,14 +39,7 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ChoiceModel:
-    catalogue: Catalogue
-    mnl: Logit
-    nested: Logit
-    effects: StrategyEffects
-    taste: Taste
-    blend: np.ndarray  # float[HISTORIES, PARTS]
-    repeat_rate: float = 0.0  # How often a user simply takes their last purchase again, when it is offered.
+class ChoiceModel(Parameters):
     purchases: int = 0  # How many it was fitted on,
     assumed_offers: int = 0  # and for how many of those the offer had to be assumed.
 
@@ -126,23 +120,6 @@ class ChoiceModel:
         """What `auto` is made of, for each kind of history."""
         rows = zip(HISTORIES, self.blend.tolist(), strict=True)
         return {kind: dict(zip(PARTS, weights, strict=True)) for kind, weights in rows}
-
-    def utilities(
-        self,
-        items: np.ndarray,
-        category: np.ndarray,
-        features: np.ndarray,
-        strategies: np.ndarray,
-        users: np.ndarray,
-    ) -> np.ndarray:
-        """MNL's utility of each option, shifted by the strategies of the user that it is shown to."""
-        plain = self.mnl.utilities(self.catalogue.rows(items), self.catalogue.groups(category), features)
-        return plain + self.effects.utilities(items, features, strategies, users)
-
-    def standing(self, items: np.ndarray, category: int, strategies: np.ndarray) -> np.ndarray:
-        """One user's utilities for some items at their usual features."""
-        same, typical = np.zeros(len(items), np.int64), self.catalogue.typical[self.catalogue.rows(items)]
-        return self.utilities(items, same + category, typical, strategies[None], same)
 
     def to_arrays(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The model as a JSON document and plain arrays."""

@@ -6,7 +6,6 @@ A live request is one user with one later offer, so serving, fitting and evaluat
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,11 +14,9 @@ from .blend import CONSISTENT, CONTRADICTED, NO_HISTORY, PARTS, UNIFORM_SHARE
 from .choices import MAX_HISTORY, Choices
 from .graph import GRAPH_METHODS
 from .offers import DECLINE, Offers
+from .parameters import Parameters
 from .taste import Taste, taste_probabilities
 from .user_graphs import UserGraph, probabilities_from_graphs, user_graphs
-
-if TYPE_CHECKING:
-    from .model import ChoiceModel
 
 METHODS = ("auto", "mnl", "nested", "strategy", "taste", "repeat", *GRAPH_METHODS, "naive")
 FLOOR = 1e-6  # What a probability of zero counts as in a log-likelihood.
@@ -33,7 +30,7 @@ def check_method(method: str) -> None:
 class Scorer:
     """Arrays are by option of `offers`, and mean something only for the offers marked in `later`."""
 
-    def __init__(self, model: "ChoiceModel", offers: Offers, cut: np.ndarray) -> None:
+    def __init__(self, model: Parameters, offers: Offers, cut: np.ndarray) -> None:
         self.model, self.offers = model, offers
         self.cut = np.minimum(cut, np.diff(offers.user_offsets)).astype(np.int64)
         self.later = offers.held_out(self.cut)
@@ -134,7 +131,7 @@ def log_likelihoods(probabilities: np.ndarray) -> np.ndarray:
 
 
 def held_out_log_likelihood(
-    model: "ChoiceModel", choices: Choices, cut: np.ndarray | None = None, method: str = "auto"
+    model: Parameters, choices: Choices, cut: np.ndarray | None = None, method: str = "auto"
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each user's total log-likelihood of their purchases from `cut` on, and how many those are.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
 from functools import cache
@@ -126,19 +126,3 @@ def progress_bar(description: str, total: float | None = None) -> Iterator[Advan
         task = bar.add_task(description, total=total)
         yield lambda done, total: bar.update(task, completed=done, total=total)
         bar.update(task, completed=1, total=1)
-
-
-@contextmanager
-def ingested(files: Sequence[Path], settings: Settings) -> Iterator[Settings]:
-    """Run files through the engine into a temporary data folder, and give settings that point at it."""
-    import tempfile
-
-    import msgspec
-
-    from ...storage.archive.settings import ArchiveSettings
-    from .ingest import ingest_files
-
-    with tempfile.TemporaryDirectory(prefix="playstyle-") as folder:
-        temporary = msgspec.structs.replace(settings, data=folder, archive=ArchiveSettings())
-        ingest_files(files, temporary)
-        yield temporary

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from .common import Advance, CommandError, console, ingested, open_existing, progress_bar
+from .common import Advance, CommandError, console, open_existing, progress_bar
+from .ingest import ingest_files
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -57,13 +58,18 @@ class Output:
 @contextmanager
 def archived(files: Sequence[Path], settings: Settings, *kinds: RowKind) -> Iterator[View]:
     """The files' sessions or purchases, in a temporary archive."""
-    from ...storage.archive.archive import Archive
+    import tempfile
 
-    with (
-        ingested(files, settings) as temporary,
-        Archive(open_existing(temporary), temporary.archive).view(*kinds) as view,
-    ):
-        yield view
+    import msgspec
+
+    from ...storage.archive.archive import Archive
+    from ...storage.archive.settings import ArchiveSettings
+
+    with tempfile.TemporaryDirectory(prefix="playstyle-") as folder:
+        temporary = msgspec.structs.replace(settings, data=folder, archive=ArchiveSettings())
+        ingest_files(files, temporary)
+        with Archive(open_existing(temporary), temporary.archive).view(*kinds) as view:
+            yield view
 
 
 @contextmanager

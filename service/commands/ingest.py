@@ -44,7 +44,7 @@ def ingest(
 
         sample.dry_run(files, settings)
         return
-    from ..summary import print_holdings
+    from .summary import print_holdings
 
     result = ingest_files(files, settings)
     print_holdings(console(), settings, result.totals)
@@ -63,9 +63,9 @@ def analyze(
 ) -> None:
     """Find the strategies in event files, and write a report."""
     settings = load_settings(config, data, format, {"refit.seed": seed})
-    from ..summary import print_findings, print_holdings
     from ..web.report import write_report
     from .refit import refit_now
+    from .summary import print_findings, print_holdings
 
     result = ingest_files(files, settings)
     fit = refit_now(settings)
@@ -80,7 +80,7 @@ def analyze(
 def ingest_files(files: Sequence[Path], settings: Settings) -> Ingested:
     """Ingest with a progress bar, and say what became of the records. Fails last if a file was unusable."""
     from ..ingestion import ingest
-    from ..summary import print_intake
+    from .summary import print_intake
 
     for path in files:
         if str(path) != "-" and not path.exists():

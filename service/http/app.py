@@ -10,8 +10,7 @@ from starlette.types import ASGIApp
 
 from ...consumers.transport import UnavailableError
 from ..runtime import Runtime
-from ..web import routes as web
-from . import events, health, openapi, strategies, users
+from . import events, health, openapi, page, strategies, users
 from .access import Access
 from .bodies import ApiError, error_response
 from .gate import Gate
@@ -29,7 +28,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
         users.add_routes(app.router, runtime)  # First, because routes are tried in order.
         events.add_routes(app.router, runtime)
         strategies.add_naming_route(app.router, runtime)
-        web.add_routes(app.router, runtime)
+        page.add_routes(app.router, runtime)
     strategies.add_routes(app.router, runtime)
     health.add_routes(app.router, runtime, access)
     for kind in (ApiError, UnavailableError, HTTPException, RequestValidationError, Exception):

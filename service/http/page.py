@@ -7,13 +7,13 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
-from ..http.bodies import JSON, ApiError, describe, json_response
-from ..http.routing import route, started
 from ..runtime import Runtime
-from .page import live_page, media_type, static_files
-from .player import PlayerDetails, player_details
-from .status import ServiceStatus, service_status
-from .strategies import History, StrategyOverview, history, strategy_overview
+from ..web.page import live_page, media_type, static_files
+from ..web.player import PlayerDetails, player_details
+from ..web.status import ServiceStatus, service_status
+from ..web.strategies import History, StrategyOverview, history, strategy_overview
+from .bodies import JSON, ApiError, describe, json_response
+from .routing import route, started
 
 _PRIVATE = {"Cache-Control": "no-store"}
 _ID = {"parameters": [{"name": "id", "in": "query", "required": True, "schema": {"type": "string"}}]}

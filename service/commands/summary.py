@@ -5,16 +5,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..batch.insights.records import Insights, Profile, Shop, decode
-from ..models.strategies.explain import distinctive_transitions
-from ..models.strategies.model import OTHER, StrategyModel
-from ..online.engine.step import ShardTotals
-from ..storage.database import Database
-from ..storage.models import ModelStore
-from ..storage.reports import Report
-from .commands.common import outcomes_in_words, printable
-from .ingestion import Ingested
-from .settings import Settings
+from ...batch.insights.records import Insights, Profile, Shop, decode
+from ...models.strategies.explain import distinctive_transitions
+from ...models.strategies.model import OTHER, StrategyModel
+from ...online.engine.step import ShardTotals
+from ...storage.database import Database
+from ...storage.models import ModelStore
+from ...storage.reports import Report
+from ..ingestion import Ingested
+from ..settings import Settings
+from .common import outcomes_in_words, printable
 
 _STRATEGIES_SHOWN = 15
 _ITEMS_SHOWN = 5

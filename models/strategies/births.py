@@ -1,4 +1,4 @@
-"""Moves that add strategies: splitting one in two, and gathering sessions that none explains.
+"""Moves that add strategies: splitting one in two, and recruiting sessions that none explains.
 
 They only propose; the search decides by the bound.
 """
@@ -17,7 +17,7 @@ from .sweep import membership_terms
 SPLIT_ROUNDS = 10
 SPARSE_SPLIT_ROUNDS = 16  # With more cells than sessions, the halves take longer to part.
 SEEDS = 24
-GROWTH_ROUNDS = 4
+RECRUIT_ROUNDS = 4
 
 
 def split(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
@@ -161,7 +161,7 @@ def _log_ratio(a: float, b: float) -> float:
     return (b - a) * (1.0 + 0.5 * (a + b)) if a + b < 0.1 else np.log((1.0 + 1e-12 - a) / (1.0 + 1e-12 - b))
 
 
-def grow(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
+def recruit(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
     """Grow strategies from single ill-explained sessions, and propose those that pay for themselves.
 
     This finds a rare strategy whose sessions are scattered over several common ones, where no split can.
@@ -172,12 +172,12 @@ def grow(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) -
     members = np.zeros((len(ranks), len(seeds)))
     members[seeds, np.arange(len(seeds))] = 1.0
     transposed = misfits.counts.T
-    for round_ in range(GROWTH_ROUNDS):
+    for round_ in range(RECRUIT_ROUNDS):
         born = transposed @ (members * misfits.weights[:, None])
         advantage = misfits.counts @ rows.log_means(born) - misfits.scores[:, None]
         # A chain learnt from one session beats no established one, so it is given its nearest few.
         nearest = np.sort(advantage, axis=0)[-min(3 * (round_ + 1), len(ranks))]
-        members = (advantage > 1.0) | ((advantage >= nearest) & (round_ < GROWTH_ROUNDS - 2))
+        members = (advantage > 1.0) | ((advantage >= nearest) & (round_ < RECRUIT_ROUNDS - 2))
 
     weighted = members * misfits.weights[:, None]
     born, sizes = transposed @ weighted, weighted.sum(axis=0)

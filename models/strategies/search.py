@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .births import grow, split
+from .births import recruit, split
 from .local import Floats
 from .pruning import delete, merge, promising_deletes, promising_merges, ranked_merges
 from .rows import RowPrior
@@ -53,7 +53,7 @@ class Search:
 
     def grow(self, max_strategies: int, rng: np.random.Generator) -> bool:
         """Take the first kind of birth that helps."""
-        for propose in split, grow:
+        for propose in split, recruit:
             # A prior learnt from few strategies says that they hardly differ, and hides the births that
             # would refute it.
             firm = self.state.rows

@@ -18,7 +18,7 @@ def test_a_birth_that_has_just_failed_gets_no_more_passes_but_another_does(monke
     def passes_for(share):
         birth = Guess(data.pooled[:, None] * [1 - share, share], np.array([1 - share, share]))
         monkeypatch.setattr(search, "split", lambda *_, **__: birth)
-        monkeypatch.setattr(search, "grow", lambda *_, **__: None)
+        monkeypatch.setattr(search, "recruit", lambda *_, **__: None)
         before = searching.passes_left
         assert not searching.grow(10, rng)
         return before - searching.passes_left

@@ -43,7 +43,7 @@ class Split(NamedTuple):
 
     def run(self, scores: Callable[[Sessions], Floats], prior: Floats, decay: float) -> Run:
         first = scores(self.heads)
-        phi = beliefs_from_scores(first, self.heads.user_offsets, prior, decay).phi
+        phi = beliefs_from_scores(first, self.heads, prior, decay).phi
         return Run(self.perplexities(forecast(phi, scores(self.whole) - first)), len(prior))
 
 

@@ -110,9 +110,7 @@ class _Mixture(Estimator, ABC):
     def _scores(self, sessions: Sessions) -> Floats: ...
 
     def _infer(self, sessions: Sessions) -> Beliefs:
-        return beliefs_from_scores(
-            self._scores(sessions), sessions.user_offsets, self.model_.prior, self.model_.decay
-        )
+        return beliefs_from_scores(self._scores(sessions), sessions, self.model_.prior, self.model_.decay)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -68,7 +68,7 @@ class HigherOrderModel:
         return np.ascontiguousarray(data.matrix @ np.log(_interpolate(levels, self.weights, cells.width)[0]))
 
     def infer(self, sessions: Sessions) -> Beliefs:
-        return beliefs_from_scores(self.scores(sessions), sessions.user_offsets, self.prior, self.decay)
+        return beliefs_from_scores(self.scores(sessions), sessions, self.prior, self.decay)
 
 
 def fit_higher_order(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiled import kernel
-from .local import NEGLIGIBLE, Codes, Floats, Offsets, local_step, score_session
+from .local import NEGLIGIBLE, Codes, Floats, Offsets, local_step, score_session, session_weights
 from .model import OTHER, StrategyModel
 from .sessions import Sessions
 
@@ -22,9 +22,7 @@ class HeldOut(NamedTuple):
 
 def infer(model: StrategyModel, sessions: Sessions) -> Beliefs:
     """Run the live engine's local step for every user. Costs O(actions * K)."""
-    return beliefs_from_scores(
-        session_scores(model, sessions), sessions.user_offsets, model.prior, model.decay
-    )
+    return beliefs_from_scores(session_scores(model, sessions), sessions, model.prior, model.decay)
 
 
 def session_scores(model: StrategyModel, sessions: Sessions) -> Floats:
@@ -66,11 +64,9 @@ def in_vocabulary(sessions: Sessions, actions: tuple[str, ...]) -> Sessions:
     return sessions.recode(actions, actions.index(OTHER) if OTHER in actions else -1)
 
 
-def beliefs_from_scores(scores: Floats, user_offsets: Offsets, prior: Floats, decay: float) -> Beliefs:
-    counts = np.diff(user_offsets)
-    ages = np.repeat(user_offsets[1:], counts) - 1 - np.arange(len(scores))
-    phi, a = np.empty_like(scores), np.empty((len(counts), len(prior)))
-    _local_steps(scores, float(decay) ** ages, user_offsets, prior, phi, a)
+def beliefs_from_scores(scores: Floats, sessions: Sessions, prior: Floats, decay: float) -> Beliefs:
+    phi, a = np.empty_like(scores), np.empty((sessions.n_users, len(prior)))
+    _local_steps(scores, sessions.lengths, sessions.user_offsets, prior, float(decay), phi, a)
     return Beliefs(phi, a / a.sum(axis=1, keepdims=True))
 
 
@@ -82,10 +78,12 @@ def _score_sessions(codes: Codes, offsets: Offsets, log_transitions: Floats, out
 
 @kernel
 def _local_steps(
-    scores: Floats, weights: Floats, users: Offsets, prior: Floats, phi: Floats, a: Floats
+    scores: Floats, lengths: Offsets, users: Offsets, prior: Floats, decay: float, phi: Floats, a: Floats
 ) -> None:
+    weights = np.empty(lengths.shape[0])
     for u in range(a.shape[0]):
         first, end = users[u], users[u + 1]
+        session_weights(lengths[first:end], decay, weights[first:end])
         local_step(scores[first:end], weights[first:end], prior, phi[first:end], a[u])
 
 

@@ -18,6 +18,25 @@ TOLERANCE = 1e-7
 MAX_ROUNDS = 200
 # A likelihood ratio below exp(NEGLIGIBLE) counts as zero, which spares most calls of exp.
 NEGLIGIBLE = -60.0
+# The horizon: how much of a user's history counts, and so how much of it the live engine must keep.
+MAX_SESSIONS = 4096
+MAX_ACTIONS = 200_000
+
+
+@kernel
+def session_weights(lengths: Offsets, decay: float, out: Floats) -> None:
+    """Set `out[J]` to the weights of one user's sessions, given oldest first with their action counts.
+
+    A weight is `decay ** age`, where the newest session has age 0. It is 0 beyond the horizon: from age
+    MAX_SESSIONS on, and where a session and the newer ones hold more than MAX_ACTIONS actions. The newest
+    always counts.
+    """
+    sessions, actions = lengths.shape[0], 0
+    for age in range(sessions):
+        j = sessions - 1 - age
+        actions += lengths[j]
+        counts = age == 0 or (age < MAX_SESSIONS and actions <= MAX_ACTIONS)
+        out[j] = decay ** float(age) if counts else 0.0
 
 
 @kernel
@@ -62,8 +81,22 @@ def local_step(scores: Floats, weights: Floats, prior: Floats, phi: Floats, a: F
     `exp(scores[j]) * (a - weights[j] * phi[j])`. The paper's factor, `exp(digamma(a))`, lets a session
     vouch for itself, which makes a newcomer's first action look like near-certain evidence. This form
     is the exact posterior for one session, and stays close to it for more.
+
+    The oldest sessions, as far as they have weight 0, are judged by the finished `a`. They take no part in
+    the rounds, so leaving them out changes no bit of the rest.
     """
-    settle(scores, weights, prior, phi, a, TOLERANCE)
+    first = 0
+    while first < weights.shape[0] and weights[first] == 0.0:
+        first += 1
+    settle(scores[first:], weights[first:], prior, phi[first:], a, TOLERANCE)
+    likelihood_ratios(scores[:first], phi[:first])
+    for j in range(first):
+        total = 0.0
+        for k in range(a.shape[0]):
+            phi[j, k] *= a[k]
+            total += phi[j, k]
+        for k in range(a.shape[0]):
+            phi[j, k] /= total
 
 
 @kernel

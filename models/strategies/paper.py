@@ -133,7 +133,7 @@ class PaperHDP(Baseline):
         for _ in range(LOCAL_ITERATIONS):
             phi = softmax(scores + digamma(prior + by_user @ phi)[heads.owners], axis=1)
         # That phi is fit for picking the best strategy, but too sure of it to weigh the others fairly.
-        posterior = beliefs_from_scores(head @ head_means, heads.user_offsets, prior, 1.0).phi
+        posterior = beliefs_from_scores(head @ head_means, heads, prior, 1.0).phi
         later = tail @ tail_means
         return Forecast(forecast(phi, later).best_strategy, forecast(posterior, later).mixture)
 

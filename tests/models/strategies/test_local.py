@@ -1,12 +1,19 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 from scipy.special import digamma, gammaln, softmax
 
-from playstyle.models.strategies import Sessions, StrategyModel, infer
+from playstyle.models.strategies import Sessions, StrategyMixture, StrategyModel, infer
 from playstyle.models.strategies.inference import held_out_log_likelihood
-from playstyle.models.strategies.local import local_step, score_session
+from playstyle.models.strategies.local import (
+    MAX_ACTIONS,
+    MAX_SESSIONS,
+    local_step,
+    score_session,
+    session_weights,
+)
 
 
 def step(scores, weights, prior):
@@ -69,6 +76,44 @@ def test_a_first_action_says_nothing_and_overwhelming_evidence_stays_finite():
     prior = np.array([0.6, 0.4, 1e-12])
     assert step(np.zeros((1, 3)), np.ones(1), prior)[0][0] == pytest.approx(prior)
     assert step(np.array([[-1e6, -1e6, -1.0]] * 2), np.ones(2), prior)[0][:, 2] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "counted"),
+    [
+        ([], 0),
+        ([1] * MAX_SESSIONS, MAX_SESSIONS),
+        ([1] * (MAX_SESSIONS + 2), MAX_SESSIONS),
+        ([1, MAX_ACTIONS - 5, 5], 2),
+        ([1, MAX_ACTIONS - 4, 5], 1),
+        ([1, MAX_ACTIONS + 1], 1),
+    ],
+)
+def test_weights_decay_as_far_as_the_horizon(lengths, counted):
+    weights = np.full(len(lengths), np.nan)
+    session_weights(np.array(lengths, np.int64), 0.999, weights)
+    expected = [0.999**age if age < counted else 0 for age in range(len(lengths))]
+    assert weights[::-1] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "recent",
+    [[["a", "b"], ["b", "b"]] * (MAX_SESSIONS // 2), [["a", "b"] * (MAX_ACTIONS // 2 - 1), ["b", "b"]]],
+    ids=["sessions", "actions"],
+)
+def test_sessions_beyond_the_horizon_change_nothing_and_are_still_judged(recent):
+    model, old = replace(chains(("a", "b")), decay=1.0), [["a", "a", "a"]] * 900
+    whole, kept = (infer(model, Sessions.from_users([history])) for history in (old + recent, recent))
+    assert np.array_equal(whole.theta, kept.theta)
+    assert np.array_equal(whole.phi[900:], kept.phi)
+    assert whole.phi[0] == pytest.approx(softmax(2 * model.log_transitions[0, 0] + np.log(kept.theta[0])))
+
+
+def test_an_estimator_predicts_from_the_same_horizon():
+    farmer, feeder = ["plant", "pick"] * 10, ["pick", "feed", "feed"] * 7
+    mixture = StrategyMixture(decay=1.0).fit([farmer] * 30 + [feeder] * 20)
+    history = [farmer] * MAX_SESSIONS + [feeder] * MAX_SESSIONS
+    assert mixture.preferences(history, users=["u"] * len(history))["u"]["s2"] > 0.99
 
 
 def test_an_unseen_action_invents_no_step():

@@ -43,7 +43,15 @@ def simulate(
     strategies: Annotated[int, Option(help="Strategies before the patch, from 1 to 5.")] = 5,
     switch_rate: Annotated[float, Option(help="The chance at each session of a new favourite.")] = 0.01,
     patch_day: Annotated[float | None, Option(help="The day on which a patch brings a new strategy.")] = None,
+    churn: Annotated[bool, Option("--churn", help="Let players join and leave.")] = False,
+    join_days: Annotated[
+        float | None, Option(help="With --churn, the days over which players join.  [default: as --days]")
+    ] = None,
     event_ids: Annotated[bool, Option("--event-ids", help="Give each event an event_id.")] = False,
+    repeat_dimensions: Annotated[
+        bool,
+        Option("--repeat-dimensions", help="Put the dimensions on every event, not only a session's first."),
+    ] = False,
     live: Annotated[bool, Option("--live", help="Play in real time, from now until stopped.")] = False,
     seed: Annotated[int, Option(min=0, help="The same seed and options give the same events.")] = 0,
     url: UrlOption = None,
@@ -51,7 +59,7 @@ def simulate(
     topic: TopicOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Make events of a game with known strategies and a skin shop.
+    """Make events of a game with known strategies, a skin shop and an A/B test.
 
     They go to standard output, unless --out, --url or --kafka says otherwise.
     """
@@ -64,6 +72,10 @@ def simulate(
         raise CommandError(f"{out}: the file's name must end in .jsonl or .jsonl.gz.")
     if live and (events or days is not None):
         raise CommandError("--live plays until it is stopped, so it takes neither --events nor --days.")
+    if join_days is not None and not churn:
+        raise CommandError("--join-days needs --churn. Without it, every player is there from the start.")
+    if days and Scenario.start_ms + days * DAY_MS > time.time() * 1000:
+        raise CommandError(f"The game begins on 2025-01-01, so {days:g} days would end in the future.")
     try:
         scenario = Scenario(
             users=users,
@@ -73,11 +85,11 @@ def simulate(
             patch_day=patch_day,
             start_ms=int(time.time() * 1000) if live else Scenario.start_ms,
             seed=seed,
+            churn=churn,
+            join_days=max(1, days or DEFAULT_DAYS) if join_days is None else join_days,
         )
     except ValueError as error:
         raise CommandError(str(error)) from None
-    if days and scenario.start_ms + days * DAY_MS > time.time() * 1000:
-        raise CommandError(f"The game begins on 2025-01-01, so {days:g} days would end in the future.")
     simulation = Simulation(scenario)
     days = DEFAULT_DAYS if days is None and events is None else days
     tables = simulation.live() if live else simulation.run(events=events, days=days)
@@ -92,16 +104,21 @@ def simulate(
 
     if out:
         with progress_bar("Simulating") as advance:
-            count = write(out, scenario, followed(advance), event_ids=event_ids)
+            count = write(
+                out, scenario, followed(advance), event_ids=event_ids, repeat_dimensions=repeat_dimensions
+            )
+        parameters, sessions, players = truth_paths(out)
         console().print(
-            f"Wrote {count:,} events to {out}, and the truth to {' and '.join(map(str, truth_paths(out)))}."
+            f"Wrote {count:,} events to {out}, and the truth to {parameters}, {sessions} and {players}."
         )
     elif url or kafka or topic:
         settings = load_settings(config, options={"kafka.brokers": kafka, "kafka.topic": topic})
         with delivering(settings, url, kafka) as deliver:
             for table in tables:
-                deliver(json_records(table, event_ids=event_ids))
+                deliver(json_records(table, event_ids=event_ids, repeat_dimensions=repeat_dimensions))
     else:
         for table in tables:
-            sys.stdout.buffer.write(json_lines(table, event_ids=event_ids))
+            sys.stdout.buffer.write(
+                json_lines(table, event_ids=event_ids, repeat_dimensions=repeat_dimensions)
+            )
             sys.stdout.buffer.flush()

@@ -48,6 +48,9 @@ class Strategy:
     mean_actions: float  # In a session.
     eagerness: float  # Relative: how often its players come back.
     spending: float  # Added to the utility of everything in the shop.
+    win_chance: float  # Of a session, before the player's arm has its effect.
+    mean_score: float  # Of a session.
+    leave_chance: float  # Each day, of a player whose favourite it is, before their arm has its effect.
     habits: dict[str, dict[str, int]]  # For an action, the odds of the next.
 
     @property
@@ -68,6 +71,9 @@ STRATEGIES = (
         mean_actions=56,
         eagerness=1.6,
         spending=0.2,
+        win_chance=0.7,
+        mean_score=320,
+        leave_chance=0.02,
         habits={
             "view_yoshi": {"feed_good": 7, "pick_seed": 3},
             "feed_good": {"feed_good": 6, "view_yoshi": 2, "view_plantation": 2},
@@ -83,6 +89,9 @@ STRATEGIES = (
         mean_actions=32,
         eagerness=0.6,
         spending=-0.5,
+        win_chance=0.45,
+        mean_score=140,
+        leave_chance=0.08,
         habits={
             "view_yoshi": {"view_plantation": 6, "view_map": 2, "feed_bad": 2},
             "feed_bad": {"feed_good": 6, "view_yoshi": 4},
@@ -96,6 +105,9 @@ STRATEGIES = (
         mean_actions=48,
         eagerness=1.2,
         spending=-0.1,
+        win_chance=0.55,
+        mean_score=240,
+        leave_chance=0.04,
         habits={
             "view_yoshi": {"pick_seed": 1},
             "pick_seed": {"pick_seed": 5, "view_plantation": 5},
@@ -110,6 +122,9 @@ STRATEGIES = (
         mean_actions=24,
         eagerness=0.5,
         spending=-0.9,
+        win_chance=0.2,
+        mean_score=60,
+        leave_chance=0.16,
         habits={
             "view_yoshi": {"feed_bad": 8, "feed_good": 2},
             "feed_bad": {"feed_bad": 7, "view_basket": 2, "feed_good": 1},
@@ -123,6 +138,9 @@ STRATEGIES = (
         mean_actions=30,
         eagerness=1.1,
         spending=0.7,
+        win_chance=0.45,
+        mean_score=180,
+        leave_chance=0.03,
         habits={
             "view_yoshi": {"feed_good": 5, "view_map": 5},
             "feed_good": {"view_scores": 1},
@@ -138,6 +156,9 @@ STRATEGIES = (
         mean_actions=44,
         eagerness=1,
         spending=0.4,
+        win_chance=0.6,
+        mean_score=260,
+        leave_chance=0.04,
         habits={
             "view_yoshi": {"view_basket": 1},
             "view_basket": {"trade_fruit": 6, "view_map": 4},

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from . import shop
+from . import outcomes, shop
 from .game import ACTIONS, ADOPTION, STRATEGIES, TRADER
-from .log import END, PURCHASE, Steps, event_table
+from .log import END, NEVER, PURCHASE, Steps, event_table
 
 DAY_MS = 86_400_000
 MAX_USERS = 10_000_000
+MAX_JOIN_DAYS = 3650
 
 _MIN_ACTIONS = 4
 _RESTING = -1
@@ -35,6 +36,10 @@ class Scenario:
     action_seconds: float = 4.0  # Between two actions, on average.
     start_ms: int = 1_735_689_600_000  # 2025-01-01: the service refuses events from the future.
     seed: int = 0
+    churn: bool = (
+        False  # Whether users join and leave. `active` is then what it would be with all of them in.
+    )
+    join_days: float = 14  # With churn, users join at an even rate over this many days.
 
     def __post_init__(self) -> None:
         if not 1 <= self.users <= MAX_USERS:
@@ -52,6 +57,8 @@ class Scenario:
             raise ValueError(f"action_seconds must be at least 0.001, not {self.action_seconds}.")
         if self.patch_day is not None and not self.patch_day >= 0:
             raise ValueError(f"patch_day must be 0 or more, not {self.patch_day}.")
+        if not 1 <= self.join_days <= MAX_JOIN_DAYS:
+            raise ValueError(f"join_days must be from 1 to {MAX_JOIN_DAYS:,}, not {self.join_days:g}.")
 
 
 class Simulation:
@@ -66,6 +73,8 @@ class Simulation:
         self.scenario = scenario
         self.now_ms = scenario.start_ms
         self._rng = rng = np.random.default_rng(scenario.seed)
+        # Streams of their own, so that a seed's play and choices do not depend on what is drawn from these.
+        groups_rng, self._results_rng, self._churn_rng = rng.spawn(3)
         users = scenario.users
         popularity = np.array([strategy.popularity for strategy in STRATEGIES[: scenario.strategies]])
         self._popularity = popularity / popularity.sum()
@@ -79,14 +88,23 @@ class Simulation:
         eagerness = np.array([strategy.eagerness for strategy in STRATEGIES])
         self._eagerness = eagerness[self._favourite] * rng.lognormal(0, 0.7, users)
         self._saw_patch = np.zeros(users, bool)
+        self._platform = outcomes.assign(outcomes.PLATFORMS, users, groups_rng)
+        self._arm = outcomes.assign(outcomes.ARMS, users, groups_rng)
+        self._leaves_ms = np.full(users, NEVER)
 
         self._due_ms = np.zeros(users, np.int64)
         self._last = np.full(users, _RESTING, np.int8)
-        self._left = np.zeros(users, np.int32)  # Actions to come in the session.
+        self._actions_to_come = np.zeros(users, np.int32)  # In the session.
         self._strategy = np.zeros(users, np.int8)
         self._sessions = np.zeros(users, np.int32)
         self._emitted = np.zeros(users, np.int32)
         daily = users * _MEAN_ACTIONS.mean() * scenario.action_seconds * 1000 / DAY_MS
+        self._joining = 0.0  # Users in their first session at a time.
+        if scenario.churn:
+            self._due_ms += scenario.start_ms + self._churn_rng.integers(
+                round(scenario.join_days * DAY_MS), size=users
+            )
+            self._joining = daily / scenario.join_days
         self.set_pace(scenario.active or min(daily, users), scenario.action_seconds)
 
     def set_pace(self, active: float, action_seconds: float) -> None:
@@ -99,7 +117,8 @@ class Simulation:
             enough = np.minimum(middle * self._eagerness, 1).sum() >= active
             low, high = (low, middle) if enough else (middle, high)
         self._duty = np.minimum(high * self._eagerness, 1)
-        resting = np.flatnonzero(self._last == _RESTING)
+        present = (self._sessions > 0) & (self._due_ms < NEVER) if self.scenario.churn else True
+        resting = np.flatnonzero((self._last == _RESTING) & present)
         playing = self._rng.random(len(resting)) < self._duty[resting]
         self._due_ms[resting] = self.now_ms + np.where(playing, self._pause(resting), self._rest(resting))
 
@@ -114,16 +133,18 @@ class Simulation:
         joined = Steps.in_time_order(steps)
         buying = joined.event == PURCHASE
         liking = shop.WEIGHTS[joined.favourite[buying]] + self._taste[joined.user[buying]]
-        return event_table(joined, shop.visit(liking, self._rng))
+        ends = joined.event == END
+        results = outcomes.results(joined.strategy[ends], joined.arm[ends], self._results_rng)
+        return event_table(joined, shop.visit(liking, self._rng), results)
 
     def run(self, *, events: int | None = None, days: float | None = None) -> Iterator[pa.Table]:
-        """Tables of bounded size, until there are that many events or that many days have passed."""
+        """Tables of bounded size, up to that many events or days, or until every user has left."""
         if events is None and days is None:
             raise ValueError("Give a number of events or of days.")
         end_ms = np.inf if days is None else self.now_ms + round(days * DAY_MS)
         left = np.inf if events is None else events
-        while left > 0 and self.now_ms < end_ms:
-            span_ms = 1 + min(_CHUNK_EVENTS, 1.05 * left + 100) * self._action_ms / self._active
+        while left > 0 and self.now_ms < end_ms and self._due_ms.min() < NEVER:
+            span_ms = 1 + self._time_for(min(_CHUNK_EVENTS, 1.05 * left + 100))
             table = self.advance(int(min(self.now_ms + span_ms, end_ms)))
             table = table.slice(0, int(min(left, len(table))))
             left -= len(table)
@@ -139,8 +160,12 @@ class Simulation:
         while True:
             sleep(max(0, self.now_ms / 1000 + tick_seconds - clock()))
             # After a stall, catch up in tables of bounded size.
-            furthest_ms = self.now_ms + 1 + _CHUNK_EVENTS * self._action_ms / self._active
+            furthest_ms = self.now_ms + 1 + self._time_for(_CHUNK_EVENTS)
             yield self.advance(int(min(clock() * 1000, furthest_ms)))
+
+    def _time_for(self, events: float) -> float:
+        """The milliseconds in which about that many events happen, or fewer."""
+        return events * self._action_ms / (self._active + self._joining)
 
     def _step(self, users: np.ndarray) -> Steps:
         rng, last = self._rng, self._last[users]
@@ -151,7 +176,7 @@ class Simulation:
         rows = self._cumulative[strategy, np.clip(last, 0, len(ACTIONS) - 1)]
         event = (rows < chance[:, None]).sum(axis=1, dtype=np.int8)
         event[opens] = _OPENINGS[(chance[opens] * len(_OPENINGS)).astype(int)]
-        done = self._left[users] <= 0
+        done = self._actions_to_come[users] <= 0
         event[done] = END
         event[done & (last != PURCHASE) & (chance < self.scenario.shop_rate)] = PURCHASE
 
@@ -165,13 +190,20 @@ class Simulation:
             opens,
             strategy,
             self._favourite[users],
+            self._platform[users],
+            self._arm[users],
+            np.full(len(users), NEVER),
         )
         ends = event == END
-        self._left[users] -= 1
+        self._actions_to_come[users] -= 1
         self._last[users] = np.where(ends, _RESTING, event)
         self._due_ms[users] += self._pause(users)
         if ends.any():
             self._due_ms[users[ends]] += self._rest(users[ends])
+            leaving = ends & (self._due_ms[users] >= self._leaves_ms[users])
+            # Nobody leaves in the middle of a session.
+            steps.left_ms[leaving] = np.maximum(self._leaves_ms[users[leaving]], steps.time_ms[leaving])
+            self._due_ms[users[leaving]] = NEVER
         return steps
 
     def _open_sessions(self, users: np.ndarray) -> None:
@@ -186,8 +218,13 @@ class Simulation:
 
         loyal = rng.random(len(users)) < scenario.loyalty
         self._strategy[users] = strategy = np.where(loyal, self._favourite[users], self._second[users])
-        self._left[users] = _MIN_ACTIONS + np.rint(rng.gamma(3, (_MEAN_ACTIONS[strategy] - _MIN_ACTIONS) / 3))
+        self._actions_to_come[users] = _MIN_ACTIONS + np.rint(
+            rng.gamma(3, (_MEAN_ACTIONS[strategy] - _MIN_ACTIONS) / 3)
+        )
         self._sessions[users] += 1
+        if scenario.churn:
+            days = outcomes.days_to_leave(self._favourite[users], self._arm[users], self._churn_rng)
+            self._leaves_ms[users] = self._due_ms[users] + (days * DAY_MS).astype(np.int64)
 
     def _draw_strategies(self, count: int) -> np.ndarray:
         return self._rng.choice(len(self._popularity), count, p=self._popularity).astype(np.int8)

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import hashlib
 import json
 from collections import Counter, defaultdict
 from itertools import islice, pairwise
@@ -33,6 +34,14 @@ def rows():
 def test_the_seed_decides_the_events():
     assert play(3000, seed=1).equals(play(3000, seed=1))
     assert not play(3000, seed=1).equals(play(3000, seed=2))
+
+
+def test_a_seed_gives_the_play_and_choices_that_it_always_has():
+    """The digest is of the first release's output, which lacked these fields."""
+    added = ("dimensions", "measures", "amount", "currency", "order_id")
+    lines = json_lines(play(days=3, patch_day=1, seed=3), event_ids=True).splitlines()
+    events = [{k: v for k, v in json.loads(line).items() if k not in added} for line in lines]
+    assert hashlib.sha256(json.dumps(events).encode()).hexdigest()[:16] == "2db48bec2ad749d2"
 
 
 @pytest.mark.parametrize(("events", "users", "active"), [(1, 1, None), (777, 3, 3), (300_001, 5000, 1000)])
@@ -131,7 +140,7 @@ def test_the_truth_is_written_beside_the_events(tmp_path):
     scenario, path = Scenario(users=40), tmp_path / "game.jsonl.gz"
     assert write(path, scenario, Simulation(scenario).run(events=4000)) == 4000
     events = [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
-    parameters, sessions = truth_paths(path)
+    parameters, sessions, _ = truth_paths(path)
     truth = list(csv.DictReader(sessions.read_text().splitlines()))
     firsts = [session[0] for session in sessions_of(events)]
     assert [(row["user_id"], row["session_id"], int(row["timestamp"])) for row in truth] == [
@@ -142,7 +151,14 @@ def test_the_truth_is_written_beside_the_events(tmp_path):
 
 @pytest.mark.parametrize(
     "bad",
-    [{"users": 0}, {"active": 1001}, {"strategies": 6}, {"switch_rate": 2}, {"patch_day": float("nan")}],
+    [
+        {"users": 0},
+        {"active": 1001},
+        {"strategies": 6},
+        {"switch_rate": 2},
+        {"patch_day": float("nan")},
+        {"join_days": 0},
+    ],
 )
 def test_an_impossible_scenario_names_its_fault(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):

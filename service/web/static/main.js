@@ -1,7 +1,7 @@
 // The frame around the views: navigation, theme, signing in, and the data that all of them need.
 import { render } from "preact";
 import { useEffect, useErrorBoundary, useMemo, useRef, useState } from "preact/hooks";
-import { AtlasContext, link, makeAtlas } from "app/atlas.js";
+import { OverviewContext, link, makeOverview } from "app/overview.js";
 import { moment } from "app/format.js";
 import { html } from "app/html.js";
 import { Icon, Loaded, Problem } from "app/parts/basics.js";
@@ -110,8 +110,8 @@ function App() {
   const { view, id } = useRoute(main);
   const activity = useLoaded(source.activity, [], POLL_MS);
   // The stamp moves with every new model, name or summary.
-  const gallery = useLoaded(async () => activity.data && source.strategies(), [activity.data?.stamp]);
-  const atlas = useMemo(() => gallery.data && { ...makeAtlas(gallery.data), reload: gallery.retry }, [gallery.data]);
+  const served = useLoaded(async () => activity.data && source.strategies(), [activity.data?.stamp]);
+  const overview = useMemo(() => served.data && { ...makeOverview(served.data), reload: served.retry }, [served.data]);
   if (activity.error?.needsToken) return html`<${SignIn} />`;
 
   const problem =
@@ -144,9 +144,9 @@ function App() {
     </header>
     <main ref=${main} tabindex="-1">
       ${problem && html`<${Problem}>${problem}<//>`}
-      <${Loaded} state=${activity.data ? gallery : activity}>
+      <${Loaded} state=${activity.data ? served : activity}>
         ${() => html`
-          <${AtlasContext.Provider} value=${atlas}>
+          <${OverviewContext.Provider} value=${overview}>
             <${Content} key="${view.path}/${id}" View=${id === undefined ? view.All : view.One} id=${id}
               activity=${activity.data} />
           <//>`}

@@ -17,12 +17,12 @@ def test_an_api_replica_shows_summaries_and_live_assignments(kafka_settings, sta
         for table in game.run(events=events):
             cluster.http.post("/v1/events", content=json_lines(table)).raise_for_status()
 
-    def pulse():
+    def status():
         return replica.http.get("/v1/insights/activity").json()
 
     play(8000)
-    replica.wait_for(lambda: pulse()["model_version"] and (play(200) or pulse()["assignments"]))
-    assert pulse()["totals"]["users"] > 30 and pulse()["received"]["counts"]["accepted"] > 0
+    replica.wait_for(lambda: status()["model_version"] and (play(200) or status()["assignments"]))
+    assert status()["totals"]["users"] > 30 and status()["received"]["counts"]["accepted"] > 0
 
     page = visit(replica.url)
     expect(panel(page, "Live assignments").locator("tbody tr").first).to_be_visible()
@@ -32,6 +32,6 @@ def test_an_api_replica_shows_summaries_and_live_assignments(kafka_settings, sta
     expect(panel(page, "Refits")).to_contain_text("Serving")
     assert_sound(page)
 
-    user_id = pulse()["assignments"][0]["user_id"]
+    user_id = status()["assignments"][0]["user_id"]
     cluster.http.delete(f"/v1/users/{user_id}").raise_for_status()
-    replica.wait_for(lambda: all(change["user_id"] != user_id for change in pulse()["assignments"]), 60)
+    replica.wait_for(lambda: all(change["user_id"] != user_id for change in status()["assignments"]), 60)

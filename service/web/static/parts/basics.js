@@ -1,6 +1,6 @@
 // The small pieces that all views share.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { link, useAtlas } from "app/atlas.js";
+import { link, useOverview } from "app/overview.js";
 import { percent } from "app/format.js";
 import { html } from "app/html.js";
 
@@ -98,10 +98,10 @@ export const Meter = ({ value, colour = "var(--accent)", text = percent(value) }
   </span>`;
 
 export function StrategyTag({ id, plain = false }) {
-  const atlas = useAtlas();
-  const name = atlas.name(id);
-  const inside = html`<i style=${{ background: atlas.colour(id) }} /><span>${name}</span>`;
-  return atlas.find(id) && !plain
+  const overview = useOverview();
+  const name = overview.name(id);
+  const inside = html`<i style=${{ background: overview.colour(id) }} /><span>${name}</span>`;
+  return overview.find(id) && !plain
     ? html`<a class="tag" href=${link("strategies", id)} title=${name}>${inside}</a>`
     : html`<span class="tag">${inside}</span>`;
 }
@@ -119,9 +119,9 @@ export const Bars = ({ rows }) => html`
   )}</ul>`;
 
 export function StrategyBars({ shares, limit = 6 }) {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const leading = d3.sort(Object.entries(shares), ([, share]) => -share).slice(0, limit);
-  const rows = leading.map(([id, share]) => [html`<${StrategyTag} id=${id} />`, share, atlas.colour(id)]);
+  const rows = leading.map(([id, share]) => [html`<${StrategyTag} id=${id} />`, share, overview.colour(id)]);
   return html`<${Bars} rows=${rows} />`;
 }
 

@@ -1,6 +1,6 @@
 // A form that asks what a player would take from an offer.
 import { useEffect, useState } from "preact/hooks";
-import { useAtlas } from "app/atlas.js";
+import { useOverview } from "app/overview.js";
 import { html } from "app/html.js";
 import { Bars, Name, Problem } from "app/parts/basics.js";
 import { source } from "app/source.js";
@@ -32,7 +32,7 @@ export function Prediction({ prediction }) {
 
 // It starts from the last offer that the player saw, or else from the best sellers.
 export function OfferForm({ userId, last }) {
-  const catalogue = (useAtlas().insights?.overall.shop.items ?? []).map((item) => item.name);
+  const catalogue = (useOverview().insights?.overall.shop.items ?? []).map((item) => item.name);
   const first = (last?.offered ?? [0, 1, 2].map((n) => catalogue[n] ?? "")).slice(0, MOST_ITEMS);
   const [rows, setRows] = useState(first.map((item, n) => ({ item, price: last?.prices?.[n] ?? "" })));
   const [category, setCategory] = useState(last?.category ?? "");

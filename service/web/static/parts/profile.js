@@ -1,5 +1,5 @@
 // What the archive says about a strategy's sessions, and how fresh that is.
-import { useAtlas } from "app/atlas.js";
+import { useOverview } from "app/overview.js";
 import { count, date, decimal, duration, moment, percent, plural, ratio } from "app/format.js";
 import { html } from "app/html.js";
 import { Empty, Runs } from "app/parts/basics.js";
@@ -26,7 +26,7 @@ export function Examples({ profile }) {
 }
 
 export function Provenance() {
-  const { insights } = useAtlas();
+  const { insights } = useOverview();
   if (!insights || insights.first_ms === null) return null;
   const players = `${insights.sampled ? "a sample of " : ""}${plural(insights.users, "player")}`;
   return html`
@@ -37,7 +37,7 @@ export function Provenance() {
 }
 
 export function NoStrategies() {
-  const { insights } = useAtlas();
+  const { insights } = useOverview();
   const why =
     insights?.overall.sessions === 0
       ? "The events hold purchases but no actions. The Shop and Players pages show what they tell."

@@ -1,12 +1,12 @@
 // A strategy's name, which can be edited in place on the live page.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { useAtlas } from "app/atlas.js";
+import { useOverview } from "app/overview.js";
 import { html } from "app/html.js";
 import { Icon, Problem } from "app/parts/basics.js";
 import { source } from "app/source.js";
 
 function NameForm({ strategy, onClose }) {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const input = useRef();
   const [{ saving, error, needsToken }, setState] = useState({});
   useLayoutEffect(() => (input.current.focus(), input.current.select()), []);
@@ -17,7 +17,7 @@ function NameForm({ strategy, onClose }) {
     setState({ saving: true, needsToken });
     try {
       await source.rename(strategy.id, form.get("name"), form.get("token")?.trim());
-      atlas.reload();
+      overview.reload();
       onClose();
     } catch (error) {
       setState({ error, needsToken: needsToken || error.needsToken });

@@ -1,5 +1,5 @@
 // Strategies' shares of the sessions in each period.
-import { useAtlas } from "app/atlas.js";
+import { useOverview } from "app/overview.js";
 import { DAY, date, moment, percent, plural } from "app/format.js";
 import { html } from "app/html.js";
 import { Chart, Legend, timeAxis } from "app/parts/chart.js";
@@ -10,7 +10,7 @@ export const periodName = (timeline, period) =>
 
 // `chosen` is { first, split, end } in periods: the rest is faded. `onPick` takes the period that was clicked.
 export function Shares({ timeline, chosen, onPick, height = 300 }) {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const at = (period) => new Date(periodStart(timeline, period));
   const totals = timeline.sessions.map((counts) => d3.sum(counts));
   const cells = timeline.sessions.flatMap((counts, period) =>
@@ -22,7 +22,7 @@ export function Shares({ timeline, chosen, onPick, height = 300 }) {
   const opacity = (period) => (!chosen || (period >= chosen.first && period < chosen.end) ? 0.92 : 0.4);
   const stacked = Plot.stackY({ ...spanning((cell) => cell.period), y: "share", z: "id" });
   const describe = (cell) =>
-    `${atlas.name(cell.id)}\n${percent(cell.share)}, ${plural(cell.sessions, "session")}\n${periodName(timeline, cell.period)}`;
+    `${overview.name(cell.id)}\n${percent(cell.share)}, ${plural(cell.sessions, "session")}\n${periodName(timeline, cell.period)}`;
   const pickable = (index, scales, values, dimensions, context, next) => {
     const group = next(index, scales, values, dimensions, context);
     if (onPick)
@@ -42,7 +42,7 @@ export function Shares({ timeline, chosen, onPick, height = 300 }) {
     marks: [
       Plot.rectY(cells, {
         ...stacked,
-        fill: (cell) => atlas.colour(cell.id),
+        fill: (cell) => overview.colour(cell.id),
         fillOpacity: (cell) => opacity(cell.period),
         render: pickable,
       }),
@@ -89,10 +89,10 @@ export function Shares({ timeline, chosen, onPick, height = 300 }) {
     ],
   });
   return html`
-    <${Legend} entries=${timeline.series.map((id) => [atlas.name(id), atlas.colour(id)])} />
+    <${Legend} entries=${timeline.series.map((id) => [overview.name(id), overview.colour(id)])} />
     <div>
       <${Chart} label="Each strategy's share of sessions over time" options=${shares}
-        keys=${[atlas, chosen?.first, chosen?.split, chosen?.end]} />
-      ${chosen && html`<${Chart} label="Sessions over time" options=${volume} keys=${[atlas]} />`}
+        keys=${[overview, chosen?.first, chosen?.split, chosen?.end]} />
+      ${chosen && html`<${Chart} label="Sessions over time" options=${volume} keys=${[overview]} />`}
     </div>`;
 }

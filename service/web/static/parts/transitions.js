@@ -80,12 +80,12 @@ function drawing(strategies, strategy, limit, width) {
 }
 
 // `room` is the width on screen. A few fixed widths, scaled a little, keep the layout from shifting with it.
-export function TransitionGraph({ atlas, strategy, limit, room, onPick }) {
+export function TransitionGraph({ overview, strategy, limit, room, onPick }) {
   const width = (limit > 12 ? [1060, 800, 540, 400] : [540, 400]).find((width) => room >= 0.8 * width) ?? 330;
-  const graph = drawing(atlas.strategies, strategy, limit, width);
+  const graph = drawing(overview.strategies, strategy, limit, width);
   const covered = d3.sum(graph.nodes, (node) => node.share);
   return html`
-    <${Graph} ...${graph} colour=${atlas.colour(strategy.id)} label="Transitions of ${strategy.name}"
+    <${Graph} ...${graph} colour=${overview.colour(strategy.id)} label="Transitions of ${strategy.name}"
       onPick=${onPick} />
     ${
       covered < 0.97 &&

@@ -1,6 +1,6 @@
 // The game at this moment.
 import { useRef, useState } from "preact/hooks";
-import { link, useAtlas } from "app/atlas.js";
+import { link, useOverview } from "app/overview.js";
 import { chance, clock, compact, count, plural, span } from "app/format.js";
 import { html } from "app/html.js";
 import { Empty, Figures, Heading, Panel, PlayerLink, StrategyBars, StrategyTag, Table } from "app/parts/basics.js";
@@ -62,9 +62,9 @@ curl ${location.origin}/v1/events -d '{"user_id": "u1", "timestamp": ${Math.floo
   <//>`;
 
 export function Live({ activity }) {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const { totals, received } = activity;
-  const timeline = atlas.insights?.timeline;
+  const [version, timeline] = [overview.model_version, overview.insights?.timeline];
   const figures = [
     ["Playing now", compact(totals.open_sessions), "open sessions"],
     [
@@ -75,23 +75,23 @@ export function Live({ activity }) {
     ["Players", compact(totals.users), `${compact(totals.sessions)} sessions`],
     [
       "Strategies",
-      count(atlas.strategies.length || null),
-      activity.refitting ? "refitting now" : atlas.model_version ? `model ${atlas.model_version}` : "no model yet",
+      count(overview.strategies.length || null),
+      activity.refitting ? "refitting now" : version ? `model ${version}` : "no model yet",
     ],
   ];
-  const shares = Object.fromEntries(atlas.strategies.map(({ id, share }) => [id, share]));
+  const shares = Object.fromEntries(overview.strategies.map(({ id, share }) => [id, share]));
   return html`
     <${Heading} title="Live" lead="How your game is being played, as it happens." />
     <${Figures} figures=${figures} />
-    ${activity.ready && !totals.users && !atlas.model_version && html`<${Welcome} />`}
+    ${activity.ready && !totals.users && !version && html`<${Welcome} />`}
     <div class="columns major">
       <${Assignments} activity=${activity} />
       ${
-        atlas.strategies.length > 0 &&
+        overview.strategies.length > 0 &&
         html`
         <div class="stack">
           <${Panel} title="Share of sessions" controls=${html`<a href=${link("strategies")}>
-            ${plural(atlas.strategies.length, "strategy", "strategies")}</a>`}>
+            ${plural(overview.strategies.length, "strategy", "strategies")}</a>`}>
             <${StrategyBars} shares=${shares} limit=${8} />
           <//>
           ${

@@ -1,5 +1,5 @@
 // One player: what the model believes about them, and why.
-import { link, useAtlas } from "app/atlas.js";
+import { link, useOverview } from "app/overview.js";
 import { chance, count, duration, moment, plural, price } from "app/format.js";
 import { html } from "app/html.js";
 import {
@@ -27,7 +27,7 @@ const POLL_MS = 2000;
 const FEW = 6;
 
 function Beliefs({ answer, reasons }) {
-  const atlas = useAtlas();
+  const overview = useOverview();
   return html`
     <div class="columns">
       <${Panel} title="How they play" note="The chance that their next session follows each strategy.">
@@ -37,7 +37,7 @@ function Beliefs({ answer, reasons }) {
         html`
         <${Panel} title="Why"
           note="Their steps that speak most for the leading strategy: the chance there vs elsewhere.">
-          <${Contrast} steps=${reasons} colour=${atlas.colour(answer.strategy)} />
+          <${Contrast} steps=${reasons} colour=${overview.colour(answer.strategy)} />
         <//>`
       }
     </div>`;
@@ -53,7 +53,7 @@ const Playing = ({ now, latest }) => html`
   <//>`;
 
 function Sessions({ sessions, total }) {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const [shown, more] = useFew(sessions, FEW);
   const note = `${total > sessions.length ? `The last ${sessions.length} of ${count(total)}. ` : ""}Pick one to see its actions.`;
   return html`
@@ -66,8 +66,8 @@ function Sessions({ sessions, total }) {
           Oldest
           ${sessions.toReversed().map(
             (session) =>
-              html`<i style=${{ background: atlas.colour(session.strategy) }}
-                  title="${moment(session.start_ms)}: ${atlas.name(session.strategy)}" />`,
+              html`<i style=${{ background: overview.colour(session.strategy) }}
+                  title="${moment(session.start_ms)}: ${overview.name(session.strategy)}" />`,
           )}
           Newest
         </div>`
@@ -152,9 +152,9 @@ function Taste({ answer, purchases, preferences, prediction }) {
     ${purchases.length > 0 && html`<${Purchases} purchases=${purchases} />`}`;
 }
 
-function Dossier(dossier) {
-  const overall = useAtlas().insights?.overall;
-  const { answer, sessions, purchases } = dossier;
+function Details(details) {
+  const overall = useOverview().insights?.overall;
+  const { answer, sessions, purchases } = details;
   if (!answer.known) {
     return html`<div class="panel"><${Empty} icon="players" title="No player has this id">
       Ids are matched exactly, capitals included. An erased player is unknown too.<//></div>`;
@@ -171,10 +171,10 @@ function Dossier(dossier) {
   ];
   return html`
     <${Figures} figures=${figures} />
-    ${answer.current_session && html`<${Playing} now=${answer.current_session} latest=${dossier.latest_actions} />`}
-    ${answer.strategy && answer.sessions > 0 && html`<${Beliefs} ...${dossier} />`}
+    ${answer.current_session && html`<${Playing} now=${answer.current_session} latest=${details.latest_actions} />`}
+    ${answer.strategy && answer.sessions > 0 && html`<${Beliefs} ...${details} />`}
     ${sessions.length > 0 && html`<${Sessions} sessions=${sessions} total=${answer.sessions} />`}
-    ${shops && html`<${Taste} ...${dossier} />`}`;
+    ${shops && html`<${Taste} ...${details} />`}`;
 }
 
 export function Player({ id }) {
@@ -182,5 +182,5 @@ export function Player({ id }) {
   return html`
     <a class="back" href=${link("players")}>Players</a>
     <${Heading} title=${id}>${source.isLive && html`<${Search} />`}<//>
-    <${Loaded} state=${state}>${(dossier) => html`<${Dossier} ...${dossier} />`}<//>`;
+    <${Loaded} state=${state}>${(details) => html`<${Details} ...${details} />`}<//>`;
 }

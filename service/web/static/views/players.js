@@ -1,5 +1,5 @@
 // Finding a player.
-import { link } from "app/atlas.js";
+import { link } from "app/overview.js";
 import { count } from "app/format.js";
 import { html } from "app/html.js";
 import { Empty, Heading, Panel, PlayerLink, StrategyTag, Table } from "app/parts/basics.js";

@@ -1,5 +1,5 @@
 // What sells, and to whom.
-import { useAtlas } from "app/atlas.js";
+import { useOverview } from "app/overview.js";
 import { count, decimal, percent, plural, ratio } from "app/format.js";
 import { html } from "app/html.js";
 import { Empty, Figures, Heading, Meter, Name, Panel, StrategyTag, Table } from "app/parts/basics.js";
@@ -8,8 +8,8 @@ import { Provenance, purchaseRate, sells } from "app/parts/profile.js";
 const acceptance = (shop) => ratio(shop.purchases, shop.purchases + shop.declines);
 
 function ByStrategy({ declines }) {
-  const atlas = useAtlas();
-  const rows = atlas.strategies.flatMap(({ id }) => (atlas.profile(id) ? { id, ...atlas.profile(id) } : []));
+  const overview = useOverview();
+  const rows = overview.strategies.flatMap(({ id }) => (overview.profile(id) ? { id, ...overview.profile(id) } : []));
   const favourites = (row) => row.shop.items.filter((item) => item.lift > 1.1).slice(0, 3);
   const columns = [
     ["Strategy", (row) => html`<${StrategyTag} id=${row.id} />`, "wide"],
@@ -32,8 +32,8 @@ function ByStrategy({ declines }) {
 }
 
 export function Shop() {
-  const atlas = useAtlas();
-  const overall = atlas.insights?.overall;
+  const overview = useOverview();
+  const overall = overview.insights?.overall;
   if (!overall || !sells(overall)) {
     return html`<${Heading} title="Shop" />
       <div class="panel"><${Empty} icon="shop" title="No purchases yet">
@@ -42,7 +42,7 @@ export function Shop() {
   }
   const { shop } = overall;
   const figures = [
-    ["Purchases", count(shop.purchases), `among ${plural(atlas.insights.users, "player")}`],
+    ["Purchases", count(shop.purchases), `among ${plural(overview.insights.users, "player")}`],
     ["Declined offers", count(shop.declines)],
     shop.declines > 0 && ["Offers accepted", percent(acceptance(shop))],
   ];
@@ -55,13 +55,13 @@ export function Shop() {
   return html`
     <${Heading} title="Shop" lead="What sells, and to whom. To predict one player's choice, open that player." />
     ${
-      atlas.assumed_offers > 0 &&
+      overview.assumed_offers > 0 &&
       html`
-      <p class="notice">${plural(atlas.assumed_offers, "purchase")} came with no record of what was offered, so the model had to assume
+      <p class="notice">${plural(overview.assumed_offers, "purchase")} came with no record of what was offered, so the model had to assume
         it. Predictions improve when purchases carry <code>offered</code>.</p>`
     }
     <${Figures} figures=${figures} />
-    ${atlas.strategies.length > 0 && html`<${ByStrategy} declines=${shop.declines > 0} />`}
+    ${overview.strategies.length > 0 && html`<${ByStrategy} declines=${shop.declines > 0} />`}
     <${Panel} title="Best sellers"><${Table} label="Best sellers" columns=${columns} rows=${shop.items} /><//>
     <${Provenance} />`;
 }

@@ -1,6 +1,6 @@
 // Every strategy as a card.
 import { useState } from "preact/hooks";
-import { link, useAtlas } from "app/atlas.js";
+import { link, useOverview } from "app/overview.js";
 import { percent, plural } from "app/format.js";
 import { html } from "app/html.js";
 import { Empty, Figures, Heading, Measured, Select } from "app/parts/basics.js";
@@ -12,11 +12,11 @@ export const CARD_ACTIONS = 12;
 const PAGE = 12;
 
 function Card({ strategy }) {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const [profile, colour, alone] = [
-    atlas.profile(strategy.id),
-    atlas.colour(strategy.id),
-    atlas.strategies.length === 1,
+    overview.profile(strategy.id),
+    overview.colour(strategy.id),
+    overview.strategies.length === 1,
   ];
   return html`
     <article class="panel card" style=${{ "--own": colour }} aria-label=${strategy.name}>
@@ -28,7 +28,7 @@ function Card({ strategy }) {
         </div>
         <p class="share"><b>${percent(strategy.share)}</b><span class="muted">of sessions</span></p>
       </header>
-      <${Measured}>${(room) => html`<${TransitionGraph} atlas=${atlas} strategy=${strategy} limit=${CARD_ACTIONS}
+      <${Measured}>${(room) => html`<${TransitionGraph} overview=${overview} strategy=${strategy} limit=${CARD_ACTIONS}
         room=${room} />`}<//>
       <div>
         <h3>${
@@ -40,7 +40,7 @@ function Card({ strategy }) {
       <div>${
         profile &&
         html`<${Figures} kind="facts"
-        figures=${profileFigures(profile, atlas.insights.overall)} />`
+        figures=${profileFigures(profile, overview.insights.overall)} />`
       }</div>
       <footer>
         <details><summary>Example sessions</summary><${Examples} profile=${profile} /></details>
@@ -51,13 +51,13 @@ function Card({ strategy }) {
 }
 
 export function Strategies() {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const [order, setOrder] = useState(0);
   const [limit, setLimit] = useState(PAGE);
   const [wanted, setWanted] = useState("");
-  if (!atlas.strategies.length) return html`<${Heading} title="Strategies" /><${NoStrategies} />`;
+  if (!overview.strategies.length) return html`<${Heading} title="Strategies" /><${NoStrategies} />`;
 
-  const overall = atlas.insights?.overall;
+  const overall = overview.insights?.overall;
   const orders = [
     ["Share of sessions", (strategy) => strategy.share],
     overall && ["Session length", (_, profile) => profile?.median_seconds],
@@ -70,14 +70,14 @@ export function Strategies() {
       text.toLowerCase().includes(wanted.trim().toLowerCase()),
     );
   const shown = d3.sort(
-    atlas.strategies.filter(matches),
-    (strategy) => -(size(strategy, atlas.profile(strategy.id)) || 0),
+    overview.strategies.filter(matches),
+    (strategy) => -(size(strategy, overview.profile(strategy.id)) || 0),
   );
-  const lead = `${plural(atlas.strategies.length, "way", "ways")} to play. An action keeps its place from one picture to the next.`;
+  const lead = `${plural(overview.strategies.length, "way", "ways")} to play. An action keeps its place from one picture to the next.`;
   return html`
     <${Heading} title="Strategies" lead=${lead}>
       ${
-        atlas.strategies.length > 6 &&
+        overview.strategies.length > 6 &&
         html`
         <label class="field">
           <span>Find</span><input type="search" placeholder="Name or action"

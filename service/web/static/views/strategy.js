@@ -1,6 +1,6 @@
 // One strategy in depth, alone or beside another.
 import { useState } from "preact/hooks";
-import { link, useAtlas } from "app/atlas.js";
+import { link, useOverview } from "app/overview.js";
 import { count, decimal, percent, plural, ratio } from "app/format.js";
 import { html } from "app/html.js";
 import { Bars, Empty, Figures, Heading, Measured, Name, Panel, Select, StrategyTag, Table } from "app/parts/basics.js";
@@ -10,24 +10,24 @@ import { Contrast, GraphKey, Habits, TransitionGraph } from "app/parts/transitio
 import { CARD_ACTIONS } from "app/views/strategies.js";
 
 function NextActions({ strategy, action }) {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const next = strategy.actions.find(({ name }) => name === action)?.next;
   if (!next) return html`<p class="muted">${action} is rare in this strategy.</p>`;
   const rows = next
     .slice(0, 7)
-    .map((step) => [html`<${Name} text=${step.action} />`, step.probability, atlas.colour(strategy.id)]);
+    .map((step) => [html`<${Name} text=${step.action} />`, step.probability, overview.colour(strategy.id)]);
   return html`<${Bars} rows=${rows} />`;
 }
 
 function Explorer({ strategy }) {
-  const atlas = useAtlas();
-  const most = d3.max(atlas.strategies, (each) => each.actions.length);
+  const overview = useOverview();
+  const most = d3.max(overview.strategies, (each) => each.actions.length);
   const limits = [...new Set([6, CARD_ACTIONS, 20, most].filter((limit) => limit <= most))];
   const [limit, setLimit] = useState(Math.min(CARD_ACTIONS, most));
   const [otherId, setOtherId] = useState(null);
   const [action, setAction] = useState(strategy.actions[0].name);
-  const shown = [strategy, atlas.find(otherId)].filter(Boolean);
-  const others = atlas.strategies.filter((each) => each !== strategy).map((each) => [each.id, atlas.name(each.id)]);
+  const shown = [strategy, overview.find(otherId)].filter(Boolean);
+  const others = overview.strategies.filter((each) => each !== strategy).map(({ id }) => [id, overview.name(id)]);
   const actions = [
     ...d3.union(
       shown.flatMap((each) => each.actions.map(({ name }) => name)),
@@ -54,7 +54,7 @@ function Explorer({ strategy }) {
           (each) => html`
             <div key=${each.id}>
               ${shown.length > 1 && html`<${StrategyTag} id=${each.id} />`}
-              <${Measured}>${(room) => html`<${TransitionGraph} atlas=${atlas} strategy=${each} limit=${limit}
+              <${Measured}>${(room) => html`<${TransitionGraph} overview=${overview} strategy=${each} limit=${limit}
                 room=${room} onPick=${setAction} />`}<//>
             </div>`,
         )}
@@ -94,8 +94,8 @@ function Favourites({ shop }) {
 }
 
 export function Strategy({ id }) {
-  const atlas = useAtlas();
-  const [strategy, profile, overall] = [atlas.find(id), atlas.profile(id), atlas.insights?.overall];
+  const overview = useOverview();
+  const [strategy, profile, overall] = [overview.find(id), overview.profile(id), overview.insights?.overall];
   const back = html`<a class="back" href=${link("strategies")}>All strategies</a>`;
   if (!strategy) {
     return html`${back}<${Heading} title=${id} />
@@ -103,7 +103,7 @@ export function Strategy({ id }) {
         A refit may have merged or retired it. <a href=${link("models")}>The history of refits</a> tells.
       <//></div>`;
   }
-  const alone = atlas.strategies.length === 1;
+  const alone = overview.strategies.length === 1;
   const figures = [
     ["Share of sessions", percent(strategy.share), profile && plural(profile.users, "player")],
     ...(profile ? profileFigures(profile, overall) : []),
@@ -113,7 +113,7 @@ export function Strategy({ id }) {
   return html`
     ${back}
     <header class="heading">
-      <${Renamable} strategy=${strategy}><i class="swatch" style=${{ background: atlas.colour(id) }} />
+      <${Renamable} strategy=${strategy}><i class="swatch" style=${{ background: overview.colour(id) }} />
         <h1>${strategy.name}</h1><code>${id}</code><//>
     </header>
     <${Figures} figures=${figures} />
@@ -121,7 +121,7 @@ export function Strategy({ id }) {
     <div class="columns">
       <${Panel} title=${alone ? "Commonest steps" : "What sets it apart"}
         note=${!alone && "The chance of each step here, against all other strategies."}>
-        <${Contrast} steps=${strategy.distinctive} colour=${atlas.colour(id)} alone=${alone} />
+        <${Contrast} steps=${strategy.distinctive} colour=${overview.colour(id)} alone=${alone} />
         <${Habits} strategy=${strategy} />
       <//>
       ${profile && sells(overall) && html`<${Favourites} shop=${profile.shop} />`}

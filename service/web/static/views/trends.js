@@ -1,6 +1,6 @@
 // Shares over time, and who moved between strategies: the patch-day view.
 import { useState } from "preact/hooks";
-import { useAtlas } from "app/atlas.js";
+import { useOverview } from "app/overview.js";
 import { count, percent, plural, ratio, signed, span } from "app/format.js";
 import { html } from "app/html.js";
 import { Empty, Heading, Measured, Panel, Select, StrategyTag, Table } from "app/parts/basics.js";
@@ -28,9 +28,14 @@ function Shifts({ timeline, chosen }) {
 }
 
 function Movers({ timeline, moves }) {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const [everyone, setEveryone] = useState(false);
-  const groups = timeline.series.map((id, order) => ({ id, order, name: atlas.name(id), colour: atlas.colour(id) }));
+  const groups = timeline.series.map((id, order) => ({
+    id,
+    order,
+    name: overview.name(id),
+    colour: overview.colour(id),
+  }));
   const absent = { order: groups.length, name: "Did not play", colour: "var(--line-strong)" };
   const all = moves.flows.map(([from, to, users]) => ({
     users,
@@ -81,10 +86,10 @@ function Movers({ timeline, moves }) {
 }
 
 export function Trends() {
-  const atlas = useAtlas();
+  const overview = useOverview();
   const [pickedMs, setPickedMs] = useState(null);
   const [pickedReach, setReach] = useState(7);
-  const timeline = atlas.insights?.timeline;
+  const timeline = overview.insights?.timeline;
   if (!timeline) return html`<${Heading} title="Trends" /><${NoStrategies} />`;
   const periods = timeline.sessions.length;
   if (periods < 2) {

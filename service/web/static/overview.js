@@ -22,12 +22,12 @@ function colours(strategies, charted) {
   return new Map(strategies.map(({ id }) => [id, `var(--series-${chosen.get(id) ?? number(id) % COLOURS})`]));
 }
 
-export function makeAtlas(gallery) {
-  const strategies = d3.sort(gallery.strategies, (strategy) => -strategy.share);
+export function makeOverview(served) {
+  const strategies = d3.sort(served.strategies, (strategy) => -strategy.share);
   const byId = d3.index(strategies, (strategy) => strategy.id);
-  const colourOf = colours(strategies, (gallery.insights?.timeline?.series ?? []).filter(Boolean));
+  const colourOf = colours(strategies, (served.insights?.timeline?.series ?? []).filter(Boolean));
   return {
-    ...gallery,
+    ...served,
     strategies,
     find: (id) => byId.get(id),
     name(id) {
@@ -36,10 +36,10 @@ export function makeAtlas(gallery) {
       return name.length > SHORT_NAME ? `${id} · ${name}` : name;
     },
     colour: (id) => colourOf.get(id) ?? "var(--series-rest)",
-    profile: (id) => gallery.insights?.strategies[id],
+    profile: (id) => served.insights?.strategies[id],
   };
 }
 
-export const AtlasContext = createContext();
-export const useAtlas = () => useContext(AtlasContext);
+export const OverviewContext = createContext();
+export const useOverview = () => useContext(OverviewContext);
 export const link = (view, id) => `#/${view}${id === undefined ? "" : `/${encodeURIComponent(id)}`}`;

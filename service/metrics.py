@@ -78,6 +78,12 @@ class Metrics(Collector):
         self._events = counter("events_total", "Events received, by what became of them.", "outcome")
         self._rejects = counter("rejects_total", "Rejected records, by reason.", "reason")
         self._late = counter("late_events_total", "Accepted events that came too late to revise a session.")
+        self._overflow = counter(
+            "overflow_actions_total", "Accepted actions whose names came after a shard's vocabulary was full."
+        )
+        self._trimmed = counter(
+            "trimmed_events_total", "Accepted events kept without a dimension, a measure or an amount."
+        )
         self._unknown = counter("unknown_actions_total", "Accepted actions that the serving model lacks.")
         self._published = counter(
             "published_total", "Sessions, purchases and assignments published. Each revision counts.", "kind"
@@ -130,6 +136,9 @@ class Metrics(Collector):
             yield _gauge("sessions", "Sessions of those users, open ones included.", engine.totals.sessions)
             yield _gauge("open_sessions", "Their sessions that have not closed.", engine.totals.open_sessions)
             yield _gauge("purchases", "Their purchases and declines.", engine.totals.purchases)
+            yield _gauge(
+                "action_names", "Names in the shards' vocabularies, summed.", engine.totals.action_names
+            )
 
         yield _gauge("model_version", "The serving model; 0 before the first.", now.model.version)
         if now.fitted_ms is not None:
@@ -196,6 +205,8 @@ class Metrics(Collector):
         for reason, count in collections.Counter(reject.reason for reject in commit.rejects).items():
             self._rejects.labels(reason).inc(count)
         self._late.inc(commit.counts.late)
+        self._overflow.inc(commit.counts.overflow)
+        self._trimmed.inc(commit.counts.trimmed)
         self._commits.observe(commit.seconds)
         if commit.freshness_seconds is not None:
             self._freshness.observe(commit.freshness_seconds)

@@ -133,6 +133,15 @@ def health() -> dashboard.Dashboard:
             graph("Late events", "A second. Too late to revise a session, so they began their own.", "short",
                   {"Late": rate("late_events_total")}),
         ],
+        "Accepted, with a fault": [
+            graph("Action names", "In the vocabularies, summed over shards. One holds 10,000.", "short",
+                  {"{{instance}}": series("action_names")}),
+            graph("Overflow actions", "Of accepted events: names that came after a vocabulary was full.",
+                  "percentunit",
+                  {"Overflow": series("job:playstyle_overflow_actions_per_event:ratio_rate5m")}),
+            graph("Trimmed events", "A second. Kept without a dimension, a measure or an amount.", "short",
+                  {"Trimmed": rate("trimmed_events_total")}),
+        ],
         "Engine": [
             graph("Lag", "Input that waits: Kafka records, or events when embedded.", "short",
                   {"{{instance}}": series("lag_records")}),

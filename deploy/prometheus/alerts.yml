@@ -86,6 +86,23 @@ groups:
           summary: "{{ $labels.job }} rejects {{ $value | humanizePercentage }} of its events."
           runbook: docs/runbook.md#playstylemanyrejects
 
+      - alert: PlaystyleActionNameFlood
+        expr: job:playstyle_overflow_actions_per_event:ratio_rate5m > 0.01
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the events of {{ $labels.job }} have names that seem to hold ids."
+          runbook: docs/runbook.md#playstyleactionnameflood
+
+      # Not a share of all events: every amount could be unreadable, and purchases still be few among them.
+      - alert: PlaystyleTrimmedEvents
+        expr: sum by (job) (rate(playstyle_trimmed_events_total[5m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events of {{ $labels.job }} keep losing a dimension, a measure or an amount."
+          runbook: docs/runbook.md#playstyletrimmedevents
+
   - name: playstyle-requests
     rules:
       - alert: PlaystyleRequestErrors

@@ -17,6 +17,11 @@ groups:
           sum by (job) (rate(playstyle_unknown_actions_total[5m]))
           / sum by (job) (job_outcome:playstyle_events:rate5m{outcome="accepted"})
 
+      - record: job:playstyle_overflow_actions_per_event:ratio_rate5m
+        expr: |
+          sum by (job) (rate(playstyle_overflow_actions_total[5m]))
+          / sum by (job) (job_outcome:playstyle_events:rate5m{outcome="accepted"})
+
       - record: job:playstyle_lag_records:sum
         expr: sum by (job) (playstyle_lag_records)
 

@@ -40,6 +40,15 @@ def print_intake(console: Console, result: Ingested) -> None:
         console.print(printable(line), style="yellow", soft_wrap=True)
     if counts.rejected:
         console.print("  `playstyle export rejects` lists them all.")
+    if counts.overflow:
+        console.print(
+            f"{count(counts.overflow, 'action')} had a name beyond the first 10,000, so action names seem to"
+            " hold ids. Nothing is lost, but such names cost space and speed, and teach no strategy. Give"
+            ' them one name with the setting intake.mapping.rename, as in { "open_chest_*" = "open_chest" },'
+            " and read the files into a new data folder.",
+            style="yellow",
+            soft_wrap=True,
+        )
 
 
 def print_holdings(console: Console, settings: Settings, totals: ShardTotals) -> None:

@@ -93,6 +93,19 @@ CASES = {
         events(accepted=949, rejected=51),
         [events(accepted=951, rejected=49), events(accepted=0, rejected=0)],
     ),
+    "ActionNameFlood": Case(
+        16,
+        events(accepted=1000, filtered=1000) | counters(overflow_actions_total=rising(11)),
+        [
+            events(accepted=1000) | counters(overflow_actions_total=rising(9)),
+            events(accepted=1000) | counters(overflow_actions_total=level(500_000)),
+        ],
+    ),
+    "TrimmedEvents": Case(
+        31,
+        counters(trimmed_events_total=rising(1)),
+        [counters(trimmed_events_total=level(9)), counters(trimmed_events_total=one_step(29))],
+    ),
     "RequestErrors": Case(
         11,
         requests("get_user", 200, 989) | requests("post_events", 503, 11) | requests("get_metrics", 200, 500),

@@ -1,10 +1,11 @@
 // The frame around the views: navigation, theme, signing in, and the data that all of them need.
 import { render } from "preact";
 import { useEffect, useErrorBoundary, useMemo, useRef, useState } from "preact/hooks";
-import { OverviewContext, link, makeOverview } from "app/overview.js";
 import { moment } from "app/format.js";
 import { html } from "app/html.js";
+import { OverviewContext, link, makeOverview } from "app/overview.js";
 import { Icon, Loaded, Problem } from "app/parts/basics.js";
+import { Notices } from "app/parts/notices.js";
 import { source, useLoaded } from "app/source.js";
 import { Intake } from "app/views/intake.js";
 import { Live } from "app/views/live.js";
@@ -114,6 +115,7 @@ function App() {
   const overview = useMemo(() => served.data && { ...makeOverview(served.data), reload: served.retry }, [served.data]);
   if (activity.error?.needsToken) return html`<${SignIn} />`;
 
+  const counts = activity.data?.received.counts;
   const problem =
     activity.data &&
     (activity.error
@@ -144,6 +146,7 @@ function App() {
     </header>
     <main ref=${main} tabindex="-1">
       ${problem && html`<${Problem}>${problem}<//>`}
+      ${(view === VIEWS[0] || view.path === "intake") && html`<${Notices} counts=${counts} />`}
       <${Loaded} state=${activity.data ? served : activity}>
         ${() => html`
           <${OverviewContext.Provider} value=${overview}>

@@ -1,7 +1,7 @@
 """Groups of actions that sessions never leave, such as a game's races or modes.
 
 A chain is conditional on a session's first action, so one chain can hold a Zerg build and a Terran build at
-no cost to the bound. Nobody would call that one strategy. Each strategy is therefore kept to one world.
+no cost to the bound. Nobody would call that one strategy. Each strategy is therefore kept to one group.
 """
 
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from .counts import Cells
 from .local import Floats, Offsets
 
-LEAK = 0.05  # Steps across a world's border, for each session that starts in it.
-# A smaller world belongs to no strategy in particular.
+LEAK = 0.05  # Steps across a group's border, for each session that starts in it.
+# A smaller group belongs to no strategy in particular.
 MIN_SESSIONS = 3
 MIN_SHARE = 0.005
-STAY = 0.01  # In a foreign world, a strategy takes the usual next step with this probability, or goes home.
+STAY = 0.01  # In a foreign group, a strategy takes the usual next step with this probability, or goes home.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +50,11 @@ class ActionGroups:
 
     @property
     def members(self) -> NDArray[np.bool_]:
-        """[C, worlds]: whether a cell's row is in the world."""
+        """[C, groups]: whether a cell's row is in the group."""
         return self.of_action[self.cells.contexts, None] == np.arange(self.of_action.max() + 1)
 
     def homes(self, counts: Floats) -> Offsets:
-        """[K]: the world in which each strategy takes most of its steps."""
+        """[K]: the group in which each strategy takes most of its steps."""
         return (counts.T @ self.members).argmax(axis=1)
 
     def penalties(self, counts: Floats) -> Floats:
@@ -71,5 +71,5 @@ class ActionGroups:
 
     def _foreign(self, counts: Floats) -> NDArray[np.bool_]:
         """[S, K]"""
-        worlds = self.of_action[:, None]
-        return (worlds >= 0) & (worlds != self.homes(counts))
+        groups = self.of_action[:, None]
+        return (groups >= 0) & (groups != self.homes(counts))

@@ -75,9 +75,11 @@ def _by_search(
 ) -> _Result:
     corpus, rows = reading.corpus, first_order_prior(reading.cells, settings.learn_prior)
     warm = None if previous is None else _warm_start(previous, reading)
-    start = _in_every_world(corpus, warm, settings.max_strategies)
+    start = _in_every_group(corpus, warm, settings.max_strategies)
     if warm is None and corpus.summarise_all is not None:
-        on_sample = Search(Corpus.whole(corpus.sample, corpus.worlds), rows, start, passes=PASSES_IN_MEMORY)
+        on_sample = Search(
+            Corpus.whole(corpus.sample, corpus.action_groups), rows, start, passes=PASSES_IN_MEMORY
+        )
         on_sample.run(settings.max_strategies, rng)
         rows, start = on_sample.state.rows, on_sample.state.guess
     passes = PASSES_IN_MEMORY if corpus.summarise_all is None else PASSES_OVER_SHARDS
@@ -98,8 +100,8 @@ def _publish(state: FitState, reading: Reading, settings: StrategySettings) -> S
     blend, kept = check_on_newcomers(state)
     counts, prior, sample = state.guess.counts[:, kept], state.guess.prior[kept], state.corpus.sample
     eta = first_order_posterior(state.rows, counts, blend)
-    if state.corpus.worlds:
-        eta = state.corpus.worlds.confine(eta, counts)
+    if state.corpus.action_groups:
+        eta = state.corpus.action_groups.confine(eta, counts)
     means = (eta / eta.sum(axis=2, keepdims=True))[:, reading.cells.contexts, reading.cells.columns]
     scores = np.ascontiguousarray(sample.matrix @ np.log(means).T)
     ids, steps = tuple(str(k) for k in kept), reading.cells.square(counts)
@@ -128,10 +130,10 @@ def _warm_start(previous: StrategyModel, reading: Reading) -> Guess | None:
     return Guess(np.ascontiguousarray(counts[kept].T), previous.prior[kept]) if counts.any() else None
 
 
-def _in_every_world(corpus: Corpus, warm: Guess | None, limit: int) -> Guess:
-    """The warm start, with one strategy added for each world that has none; at most `limit` in all."""
+def _in_every_group(corpus: Corpus, warm: Guess | None, limit: int) -> Guess:
+    """The warm start, with one strategy added for each action group that has none; at most `limit` in all."""
     pooled = corpus.sample.pooled[:, None]
-    each = pooled * corpus.worlds.members if corpus.worlds else pooled
+    each = pooled * corpus.action_groups.members if corpus.action_groups else pooled
     popularity = each.sum(axis=0) / each.sum()
     if warm is None:
         return Guess(each, popularity)

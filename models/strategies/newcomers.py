@@ -77,8 +77,8 @@ def held_out_scores(state: FitState, blend: float) -> Floats:
         1 - blend,
         scores,
     )
-    if state.corpus.worlds:
-        scores += sample.matrix @ state.corpus.worlds.penalties(counts)
+    if state.corpus.action_groups:
+        scores += sample.matrix @ state.corpus.action_groups.penalties(counts)
     return scores
 
 

@@ -21,7 +21,7 @@ def promising_merges(state: FitState) -> list[tuple[int, int]]:
 
 
 def ranked_merges(state: FitState) -> list[tuple[float, int, int]]:
-    """Pairs of neighbours in one world, each after what its merge would add to the bound, best first."""
+    """Neighbours in one action group, each pair after what its merge would add to the bound, best first."""
     counts, rows, prior = state.summary.counts, state.rows, state.chains.prior
     explained = counts.T @ rows.log_means(counts)
     regret = np.diag(explained)[:, None] - explained

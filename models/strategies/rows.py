@@ -4,7 +4,7 @@ Counts are [C, K] throughout: cells by strategies.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import digamma, gammaln
@@ -17,6 +17,7 @@ from .local import Floats
 STRENGTH = 20.0
 RATE = 0.1
 TRACE = 1e-8  # A count below this is taken as zero.
+LEAST_STIFFNESS = 0.02  # Keeps Newton's step uphill where a row's problem is not concave.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +74,10 @@ class RowPrior:
         if self.base is None:
             return self
         problem = _Learning(self.cells, self.base, counts)
-        mass, spare = self.mass, self.spare
+        masses = _Masses(self.mass, self.spare)
         for _ in range(rounds):
-            mass, spare = problem.improve(mass, spare)
-        return replace(self, mass=mass, total=self.cells.row_sums(mass) + spare)
+            masses = problem.improve(masses)
+        return replace(self, mass=masses.mass, total=self.cells.row_sums(masses.mass) + masses.spare)
 
     def weakened(self) -> Self:
         """The same mean rows, held no more firmly than at the start."""
@@ -86,45 +87,91 @@ class RowPrior:
         return replace(self, mass=self.mass * scale[self.cells.rows], total=self.total * scale)
 
 
+class _Masses(NamedTuple):
+    mass: Floats  # [C]
+    spare: Floats  # [rows]
+
+
 class _Learning:
-    """The row prior's masses, as a separate problem for each row."""
+    """The row prior's masses, as a separate problem for each row.
+
+    Take a row's spare mass as one more cell, which has no counts. With masses m[c] that sum to M, and
+    strategy k's counts n[c, k] that sum to N[k], the aim is to raise
+
+        f(m) = sum over c, k of  ln Gamma(m[c] + n[c, k]) - ln Gamma(m[c])
+             - sum over k of     ln Gamma(M + N[k]) - ln Gamma(M)
+             + sum over c of     STRENGTH * base[c] * ln m[c] - RATE * m[c]
+
+    Its derivative by ln m[c] is STRENGTH * base[c] + tables[c] - rate * m[c], where
+
+        tables[c] = m[c] * sum over k of  digamma(m[c] + n[c, k]) - digamma(m[c])
+        rate      = RATE + sum over k of  digamma(M + N[k]) - digamma(M)
+    """
 
     def __init__(self, cells: Cells, base: Floats, counts: Floats) -> None:
         self.cells, self.base, self.spare_base = cells, base, _spare_base(cells, base)
         self.cell, strategy = np.nonzero(counts > TRACE)
         self.seen, self.visits = counts[self.cell, strategy], cells.row_sums(counts)
 
-    def improve(self, mass: Floats, spare: Floats) -> tuple[Floats, Floats]:
+    def improve(self, now: _Masses) -> _Masses:
         """For each row, the better of Minka's fixed point, which always helps, and Newton's step.
 
         The fixed point alone creeps. Every move of the search would then seem to raise the bound, only
         because it came a step later.
         """
-        cells, cell, rows = self.cells, self.cell, self.cells.rows
-        total = (cells.row_sums(mass) + spare)[:, None]
-        tables = mass * np.bincount(cell, digamma(mass[cell] + self.seen) - digamma(mass)[cell], len(mass))
+        total = (self.cells.row_sums(now.mass) + now.spare)[:, None]
         rate = RATE + (digamma(total + self.visits) - digamma(total)).sum(axis=1)
-        safe = (STRENGTH * self.base + tables) / rate[rows], STRENGTH * self.spare_base / rate
+        safe = self._fixed_point(now.mass, rate)
+        bold = self._newton(now, total, rate, gradient=(safe.mass - now.mass) * rate[self.cells.rows])
+        better = self._objective(*bold) > self._objective(*safe)
+        return _Masses(
+            np.where(better[self.cells.rows], bold.mass, safe.mass), np.where(better, bold.spare, safe.spare)
+        )
 
-        # In the logarithms of a row's masses, the Hessian is a diagonal plus a term of rank one.
+    def _fixed_point(self, mass: Floats, rate: Floats) -> _Masses:
+        """m[c] = (STRENGTH * base[c] + tables[c]) / rate, where the derivative would be 0."""
+        cell = self.cell
+        tables = mass * np.bincount(cell, digamma(mass[cell] + self.seen) - digamma(mass)[cell], len(mass))
+        return _Masses(
+            (STRENGTH * self.base + tables) / rate[self.cells.rows], STRENGTH * self.spare_base / rate
+        )
+
+    def _newton(self, now: _Masses, total: Floats, rate: Floats, gradient: Floats) -> _Masses:
+        """A step in ln m, of 1 at most in each cell.
+
+        Without a term that is 0 at the optimum, the Hessian is coupling * outer(m, m) - diag(diagonal):
+
+            diagonal[c] = STRENGTH * base[c] + m[c]^2 * bends[c]
+            bends[c]    = sum over k of  trigamma(m[c]) - trigamma(m[c] + n[c, k])
+            coupling    = sum over k of  trigamma(M) - trigamma(M + N[k])
+
+        By the Sherman-Morrison formula the step is alone[c] + reach[c] * together, where
+
+            alone    = gradient / diagonal
+            reach    = m / diagonal
+            together = coupling * (m . alone) / (1 - coupling * (m . reach))
+        """
+        (mass, spare), cells, cell = now, self.cells, self.cell
         bends = np.bincount(cell, _trigamma(mass)[cell] - _trigamma(mass[cell] + self.seen), len(mass))
         diagonal = STRENGTH * self.base + mass**2 * bends
         coupling = (_trigamma(total) - _trigamma(total + self.visits)).sum(axis=1)
-        alone = (safe[0] - mass) * rate[rows] / diagonal
-        spare_reach = spare / np.maximum(STRENGTH * self.spare_base, 1e-300) * (self.spare_base > 0)
-        spare_alone = (self.spare_base > 0) - spare_reach * rate
+        alone, reach = gradient / diagonal, mass / diagonal
+
+        # The same for the spare mass. A row in which every cell occurs has none.
+        has_spare = self.spare_base > 0
+        spare_reach = spare / np.maximum(STRENGTH * self.spare_base, 1e-300) * has_spare
+        spare_alone = has_spare - spare_reach * rate
+
+        pull = coupling * (cells.row_sums(mass * alone) + spare * spare_alone)
         stiffness = 1 - coupling * (cells.row_sums(mass**2 / diagonal) + spare * spare_reach)
-        together = (
-            coupling * (cells.row_sums(mass * alone) + spare * spare_alone) / np.maximum(stiffness, 0.02)
-        )
-        bold = (
-            mass * np.exp((alone + mass / diagonal * together[rows]).clip(-1, 1)),
+        together = pull / np.maximum(stiffness, LEAST_STIFFNESS)
+        return _Masses(
+            mass * np.exp((alone + reach * together[cells.rows]).clip(-1, 1)),
             spare * np.exp((spare_alone + spare_reach * together).clip(-1, 1)),
         )
-        better = self._objective(*bold) > self._objective(*safe)
-        return np.where(better[rows], bold[0], safe[0]), np.where(better, bold[1], safe[1])
 
     def _objective(self, mass: Floats, spare: Floats) -> Floats:
+        """[rows]: f."""
         cells, cell = self.cells, self.cell
         total = cells.row_sums(mass) + spare
         rising = np.bincount(

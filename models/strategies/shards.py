@@ -76,8 +76,8 @@ def read_shards(
     data = Counts.of(sample, cells, step_cap)
     firsts = sample.codes[sample.session_offsets[:-1][sample.lengths > 1]]
     starts = np.bincount(firsts[firsts >= 0], minlength=len(actions))
-    worlds = ActionGroups.find(cells, data.pooled, starts, settings.max_strategies) if len(cells) else None
-    corpus = Corpus(data, sizes, worlds, summarise_all if fraction < 1 else None)
+    groups = ActionGroups.find(cells, data.pooled, starts, settings.max_strategies) if len(cells) else None
+    corpus = Corpus(data, sizes, groups, summarise_all if fraction < 1 else None)
     return Reading(corpus, cells, sample, len(users_of_action.keys() - set(actions)))
 
 

@@ -1,4 +1,21 @@
-"""The default fit's variables, its bound, and one step of coordinate ascent."""
+"""The default fit's variables, its bound, and one step of coordinate ascent.
+
+    bound = sum over u of  w[u] * (entropy[u] + picks[u])
+          + sum over k, s of  evidence[k, s]
+          + sum over s, t of  STRENGTH * base[t] * ln m[s, t] - RATE * m[s, t]
+          + ln beta - beta
+          - K * (2 + ln(1 + sum(w)) / 2)
+
+    entropy[u]     = - sum over u's sessions j, and k, of  phi[j, k] * ln phi[j, k]
+    picks[u]       = ln Gamma(beta) - ln Gamma(beta + J[u])
+                   + sum over k of  P[u, k] * (ln Gamma(prior[k] + N[u, k] / P[u, k]) - ln Gamma(prior[k]))
+    evidence[k, s] = ln Gamma(sum(m[s])) - ln Gamma(sum(m[s]) + sum(n[k, s]))
+                   + sum over t of  ln Gamma(m[s, t] + n[k, s, t]) - ln Gamma(m[s, t])
+
+User u has weight w[u] and J[u] sessions. N[u, k] of them are expected to follow strategy k, and P[u, k] is
+the probability that any does. n[k, s, t] counts weighted steps from action s to t, m[s] is the Dirichlet
+prior on that row, and beta = sum(prior). The first line comes from `sweep`, and the next two from `rows`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,16 +47,16 @@ class Corpus:
 
     sample: Counts
     users_by_sessions: tuple[Floats, Floats]  # Each number of sessions, and the weight of users with it.
-    worlds: ActionGroups | None = None
+    action_groups: ActionGroups | None = None
     summarise_all: Callable[[Chains], Summary] | None = None
 
     @classmethod
-    def whole(cls, data: Counts, worlds: ActionGroups | None = None) -> "Corpus":
-        return cls(data, histogram(np.diff(data.user_offsets), data.user_weights), worlds)
+    def whole(cls, data: Counts, action_groups: ActionGroups | None = None) -> "Corpus":
+        return cls(data, histogram(np.diff(data.user_offsets), data.user_weights), action_groups)
 
     def homes(self, counts: Floats) -> Offsets:
-        """[K]: each strategy's world."""
-        return self.worlds.homes(counts) if self.worlds else np.zeros(counts.shape[1], np.int64)
+        """[K]: each strategy's action group."""
+        return self.action_groups.homes(counts) if self.action_groups else np.zeros(counts.shape[1], np.int64)
 
     @cached_property
     def charge(self) -> float:
@@ -88,7 +105,7 @@ def step(corpus: Corpus, rows: RowPrior, guess: Guess, *, loose: bool = False) -
     log_means = rows.log_means(guess.counts)
     logs = log_means if loose else rows.expected_logs(guess.counts)
     typical = rows.cells.row_sums(np.exp(log_means) * logs)[rows.cells.rows]
-    penalties = corpus.worlds.penalties(guess.counts) if corpus.worlds else 0.0
+    penalties = corpus.action_groups.penalties(guess.counts) if corpus.action_groups else 0.0
     chains = Chains(logs + penalties, typical + penalties, guess.prior)
     if corpus.summarise_all is None:
         summary, phi = sweep(corpus.sample, chains)

@@ -4,7 +4,7 @@ from itertools import pairwise, product
 
 import numpy as np
 import pytest
-from scipy.special import gammaln, logsumexp
+from scipy.special import entr, gammaln, logsumexp
 
 from playstyle.models.strategies import Sessions
 from playstyle.models.strategies.counts import Cells, Counts, occurring_keys
@@ -67,6 +67,32 @@ def test_the_bound_is_tight_when_sessions_are_certain():
     assert bound + np.log(2) == pytest.approx(
         exact_evidence(sessions, np.array([0.5, 0.5])), abs=1e-3
     )  # Two numberings.
+
+
+@pytest.mark.parametrize("learn", [False, True])
+def test_the_bound_is_the_documented_formula(learn):
+    _, sessions, labels = planted(3, users=40, actions=25, median_length=12)
+    cells, data = tabulate(sessions, 60)
+    prior, w = np.array([0.6, 0.3, 0.2]), data.user_weights
+    guess = Guess(data.matrix.T @ np.eye(3)[labels], prior)
+    state = step(Corpus.whole(data), first_order_prior(cells, learn), guess)
+    assert w.min() < 1 and state.phi.max(axis=1).min() < 0.9 and len(cells) < 25 * 25
+
+    beta, bound = prior.sum(), 0.0
+    for user in range(40):
+        phi = state.phi[data.owners == user]
+        expected, any_ = phi.sum(axis=0), 1 - (1 - phi).prod(axis=0)
+        picks = any_ @ (gammaln(prior + expected / np.maximum(any_, 1e-300)) - gammaln(prior))
+        bound += w[user] * (entr(phi).sum() + gammaln(beta) - gammaln(beta + len(phi)) + picks)
+    n = cells.square(data.matrix.T @ (state.phi * data.weights[:, None]))
+    m, occurs = first_order_posterior(state.rows, 0 * guess.counts)[0], n.sum(axis=0) > 0
+    base = (1 + occurs.sum(axis=0)) / (25 + occurs.sum())
+    for s in np.flatnonzero(occurs.any(axis=1)):
+        bound += polya(m[s], n[:, s])
+        merged = [*np.flatnonzero(occurs[s]), *([~occurs[s]] if not occurs[s].all() else [])]
+        bound += learn * sum(20 * base[t].sum() * np.log(m[s, t].sum()) - 0.1 * m[s, t].sum() for t in merged)
+    bound += np.log(beta) - beta - 3 * (2 + np.log(1 + w.sum()) / 2)
+    assert state.bound == pytest.approx(bound, rel=1e-9)
 
 
 @pytest.mark.parametrize("learn", [False, True])

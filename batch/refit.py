@@ -122,7 +122,8 @@ class _Refit:
     def _fit_strategies(self, version: int) -> _Strategies:
         serving, next_id = self.serving.strategies, self.store.next_id()
         holdout = Holdout() if serving is None else self._holdout("sessions", version)
-        held = self.workers.hold(partial(shards.load_sessions, holdout), self._parts("sessions"))
+        load = partial(shards.load_sessions, serving.actions if serving else (), holdout)
+        held = self.workers.hold(load, self._parts("sessions"))
         described = list(self.workers.map(shards.describe, held))
         self.progress(1, 4)
         training = [shard for shard, (_, count, _) in zip(held, described, strict=True) if count]

@@ -11,7 +11,7 @@ from ..models.ragged import offsets_of
 from ..models.strategies.inference import infer
 from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
-from ..online.model_inputs import CHOICE_COLUMNS, to_choices, to_sessions
+from ..online.model_inputs import CHOICE_COLUMNS, to_choices, to_pooled_sessions
 from ..storage.archive.parts import Part
 from .promotion import HOLDOUT_COLUMNS, Holdout
 
@@ -39,9 +39,10 @@ class PurchaseShard(NamedTuple):
     cut: Integers  # For each user, how many purchases come before the held-out ones.
 
 
-def load_sessions(holdout: Holdout, part: Part) -> SessionShard:
+def load_sessions(known: tuple[str, ...], holdout: Holdout, part: Part) -> SessionShard:
+    """`known` are the serving model's actions, which it must find among the held-out sessions."""
     table = part.read(["user_id", "actions", *HOLDOUT_COLUMNS])
-    sessions, held = to_sessions(table), holdout.covers(table)
+    sessions, held = to_pooled_sessions(table, known), holdout.covers(table)
     sessions = sessions.recode(sorted(sessions.actions))  # The fit's order, so its passes seldom recode.
     train = _select(sessions, ~held) if held.any() else sessions
     keys = table["key"].to_numpy()[~held][train.user_offsets[:-1]]

@@ -1,5 +1,6 @@
 """The archive's tables as the arrays that the models take. Rows come by user, and then by time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from numpy.typing import NDArray
 
 from ..models.choice import MAX_FEATURES, PRICE, Choices
 from ..models.ragged import offsets_of, ranges
+from ..models.strategies.model import OTHER
 from ..models.strategies.sessions import Sessions
+from ..models.strategies.vocabulary import shortlist
 
 pc: Any = pyarrow.compute
 
+MAX_NAMES = 4096  # Of actions, in one table. Several times the most that a model can have.
 CHOICE_COLUMNS = ["user_id", "item", "offered", "category", "prices", "features"]
 
 
@@ -29,6 +33,24 @@ def to_sessions(table: pa.Table) -> Sessions:
     """Needs the columns `user_id` and `actions`."""
     codes, actions = _encode(pc.list_flatten(table["actions"]))
     return Sessions(codes, offsets_of(_lengths(table["actions"])), user_offsets(table), actions)
+
+
+def to_pooled_sessions(table: pa.Table, known: Sequence[str] = ()) -> Sessions:
+    """As `to_sessions`, with a bounded number of names: an id that leaks into a name makes millions.
+
+    Past MAX_NAMES, all but those that most users took are pooled as "other". The `known` ones never are,
+    so a model with those actions infers the same as from every name.
+    """
+    codes, names = _codes(pc.list_flatten(table["actions"]))
+    sessions, users = offsets_of(_lengths(table["actions"])), user_offsets(table)
+    if len(names) > MAX_NAMES:
+        kept = shortlist(np.require(codes, requirements="W"), sessions[users], len(names), MAX_NAMES)
+        kept |= _among(names, known)
+        kept &= ~_among(names, [OTHER])
+        renumbered = np.where(kept, np.cumsum(kept) - 1, kept.sum())
+        codes = np.append(renumbered, -1).astype(np.int32)[codes]
+        names = pa.concat_arrays([names.filter(kept), pa.array([OTHER])])
+    return Sessions(codes, sessions, users, tuple(names.to_pylist()))
 
 
 def to_choices(table: pa.Table) -> Choices:
@@ -55,10 +77,19 @@ def _lengths(lists: Any) -> NDArray[np.int64]:
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
 
 
-def _encode(names: Any) -> tuple[NDArray[np.int32], tuple[str, ...]]:
-    """Codes, with -1 for a null, and the names that they index."""
+def _codes(names: Any) -> tuple[NDArray[np.int32], Any]:
+    """Codes, with -1 for a null, and the Arrow array of names that they index."""
     coded = pc.dictionary_encode(names).combine_chunks()
-    return coded.indices.fill_null(-1).to_numpy(), tuple(coded.dictionary.to_pylist())
+    return coded.indices.fill_null(-1).to_numpy(), coded.dictionary
+
+
+def _encode(names: Any) -> tuple[NDArray[np.int32], tuple[str, ...]]:
+    codes, distinct = _codes(names)
+    return codes, tuple(distinct.to_pylist())
+
+
+def _among(names: Any, wanted: Sequence[str]) -> NDArray[np.bool_]:
+    return pc.is_in(names, pa.array(wanted, pa.string())).to_numpy(zero_copy_only=False)
 
 
 def _features(table: pa.Table, offer_offsets: NDArray[np.int64]) -> dict[str, NDArray[np.float32]]:

@@ -10,7 +10,7 @@ from ...models.strategies.fit import fit_strategies
 from ...models.strategies.inference import infer
 from ...models.strategies.sessions import Sessions
 from ...models.strategies.settings import StrategySettings
-from ...online.model_inputs import CHOICE_COLUMNS, to_choices, to_sessions
+from ...online.model_inputs import CHOICE_COLUMNS, to_choices, to_pooled_sessions
 from ...storage.archive.archive import View
 
 
@@ -49,5 +49,5 @@ def _before_split(
     deadlines = purchases["timestamp"].to_numpy()[first]
     users = np.minimum(np.searchsorted(keys, sessions["key"].to_numpy()), len(keys) - 1)
     kept = (keys[users] == sessions["key"].to_numpy()) & (sessions["end"].to_numpy() < deadlines[users])
-    earlier = to_sessions(sessions.filter(pa.array(kept)))
+    earlier = to_pooled_sessions(sessions.filter(pa.array(kept)))
     return earlier, users[kept][earlier.user_offsets[:-1]]

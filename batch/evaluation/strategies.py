@@ -21,7 +21,7 @@ from ...models.strategies.local import Floats, Offsets
 from ...models.strategies.paper import Forecast, PaperHDP, forecast
 from ...models.strategies.sessions import Sessions
 from ...models.strategies.settings import StrategySettings
-from ...models.strategies.shards import choose_vocabulary, users_of_actions
+from ...models.strategies.vocabulary import choose_vocabulary, users_of_actions
 from .errors import EvaluationError
 from .strategies_results import Evaluation, Population
 from .strategies_summary import BASELINES, CHECKPOINTS, RULES, Run, describe_population, summarise

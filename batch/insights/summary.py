@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ...models.strategies.inference import infer
 from ...models.strategies.model import StrategyModel
 from ...online.model import Model
-from ...online.model_inputs import to_sessions
+from ...online.model_inputs import to_pooled_sessions
 from ...online.user_keys import user_key
 from .records import Example, Insights, Profile, Shop
 from .sales import EVERYONE, Sales
@@ -102,7 +102,7 @@ def _read_sessions(
     """Also gives the probability of each session's leading strategy."""
     strategy, certainty = np.full(len(table), EVERYONE), np.zeros(len(table))
     if model and len(table):
-        phi = infer(model, to_sessions(table)).phi
+        phi = infer(model, to_pooled_sessions(table, model.actions)).phi
         strategy, certainty = phi.argmax(axis=1), phi.max(axis=1)
     lengths = pc.list_value_length(table["actions"]).to_numpy().astype(np.int64)
     times = _milliseconds(table["start"]), _milliseconds(table["end"])

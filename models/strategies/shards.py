@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiled import kernel
 from .action_groups import ActionGroups
 from .counts import Cells, Counts, busy_user_steps, occurring_keys, steps_per_user
 from .inference import in_vocabulary
-from .local import Codes, Offsets
-from .model import OTHER
+from .local import Offsets
 from .sessions import Sessions
 from .settings import StrategySettings
 from .state import Corpus, histogram
 from .sweep import Chains, Summary, sweep
+from .vocabulary import choose_vocabulary, users_of_actions
 
 Loader = Callable[[], Sessions]
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -81,28 +80,6 @@ def read_shards(
     return Reading(corpus, cells, sample, len(users_of_action.keys() - set(actions)))
 
 
-def choose_vocabulary(users_of_action: Counter[str], limit: int) -> tuple[str, ...]:
-    """Every action if they fit. Otherwise those that most users took, and "other" for the rest."""
-    if len(users_of_action) <= limit:
-        return tuple(sorted(users_of_action))
-    ranked = [entry for entry in users_of_action.most_common(limit + 1) if entry[0] != OTHER]
-    cut = ranked[limit - 1][1]
-    # Actions that tie at the cut all go, so that a flood of one-off names takes no places. Only if
-    # nothing stands out from the flood are places given by name.
-    kept = [action for action, users in ranked if users > cut]
-    kept = kept or sorted(a for a, users in users_of_action.items() if users == cut and a != OTHER)
-    return (*sorted(kept[: limit - 1]), OTHER)
-
-
-def users_of_actions(sessions: Sessions) -> Counter[str]:
-    """How many users took each action. A bot's repeats add nothing to it."""
-    users = np.zeros(len(sessions.actions), np.int64)
-    _count_users(
-        sessions.codes, sessions.session_offsets[sessions.user_offsets], np.full(len(users), -1), users
-    )
-    return Counter({sessions.actions[code]: int(users[code]) for code in np.flatnonzero(users)})
-
-
 def _survey(load: Loader) -> Survey:
     sessions = load()
     return Survey(users_of_actions(sessions), steps_per_user(sessions), sessions.sessions_per_user)
@@ -124,12 +101,3 @@ def _summarise(
     blocks = load().blocks(BLOCK_ACTIONS, BLOCK_SESSIONS)
     parts = [sweep(Counts.of(in_vocabulary(block, actions), cells, step_cap), chains)[0] for block in blocks]
     return reduce(add, parts) if parts else None
-
-
-@kernel
-def _count_users(codes: Codes, users: Offsets, last_user: Offsets, out: Offsets) -> None:
-    for u in range(users.shape[0] - 1):
-        for n in range(users[u], users[u + 1]):
-            if codes[n] >= 0 and last_user[codes[n]] != u:
-                last_user[codes[n]] = u
-                out[codes[n]] += 1

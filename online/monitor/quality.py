@@ -19,7 +19,7 @@ from ...models.strategies.inference import held_out_log_likelihood
 from ...models.strategies.model import StrategyModel
 from ...models.strategies.sessions import Sessions
 from ..model import Model
-from ..model_inputs import to_sessions
+from ..model_inputs import to_pooled_sessions
 from ..user_keys import user_keys
 from .buyers import BuyerSample
 from .drift import RollingLoss
@@ -102,7 +102,7 @@ class Quality:
             self._on_drift()
 
     def _score_sessions(self, model: StrategyModel, table: pa.Table) -> bool:
-        sessions = to_sessions(table)
+        sessions = to_pooled_sessions(table, model.actions)
         # An unknown action costs the log of the vocabulary's size, which must not depend on the batch.
         sessions = sessions.recode(tuple(dict.fromkeys([*model.actions, *sessions.actions])))
         alone = Sessions(

@@ -54,11 +54,11 @@ def evaluate_strategies(
 
 def _read_sessions(view: View, limit: int) -> Sessions:
     from ...models.strategies.sessions import Sessions
-    from ...online.model_inputs import to_sessions
+    from ...online.model_inputs import to_pooled_sessions
 
     total = view.rows("sessions")
     parts = view.parts("sessions", fraction=limit / max(total, 1))
-    sessions = Sessions.concatenate([to_sessions(part.read(["user_id", "actions"])) for part in parts])
+    sessions = Sessions.concatenate([to_pooled_sessions(part.read(["user_id", "actions"])) for part in parts])
     if total > limit:
         console(stderr=True).print(f"Using a sample of {sessions.n_users:,} users; see --max-sessions.")
     return sessions

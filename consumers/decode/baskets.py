@@ -1,83 +1,149 @@
-"""What an offer or a purchase says: the item, the offer, its prices and features."""
+"""What an offer or a purchase says: the item, the offer, its prices and features, and what was paid."""
 
-import re
-from typing import Any
+from collections import Counter
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import msgspec
 
 from ...online.schema import Basket
-from .errors import Reason, Refusal, past_limit, shown
+from .errors import STRIPPED, Reason, Refusal, past_limit, shown
 from .mapping import Fields, listed
+from .money import Amounts, Money, MoneyReader, Said
 from .names import tidy_name
-from .paths import PARSE_ERRORS, Path
-from .rows import MISSING, Rows, extract
+from .rows import MISSING, Rows, first_values
 from .settings import Limits, Mapping
+from .values import LARGEST, from_json, gaps, number_of, too_long
 
-_LARGEST = 1e15  # Far above any price, and far below where squares overflow.
-_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?\d+,(\d\d?|\d{4,})", re.ASCII)
 _encode = msgspec.msgpack.Encoder().encode
+
+
+class Baskets(NamedTuple):
+    """Of one event."""
+
+    encoded: list[bytes]  # In MessagePack: one, or one for each item of a larger order.
+    cause: str | None = None  # Why some part was left out.
+
+
+class _Values(NamedTuple):
+    """One event's, as they came."""
+
+    bought: bool
+    refund: bool
+    item: Any
+    category: Any
+    prices: Any
+    offered: Any
+    features: Any
+    money: Said | None
 
 
 class BasketReader:
     def __init__(self, mapping: Mapping, fields: Fields, limits: Limits) -> None:
         self._fields, self._limits, self._separator = fields, limits, mapping.list_separator
-        self._gaps = ("", *(word for word in mapping.placeholders if not _NUMBER.fullmatch(word)))
+        self._paths = fields.basket
+        self._money = MoneyReader(mapping, fields, limits)
+        self._gaps = gaps(mapping)
         self._declines = mapping.declines
         self._nothing = {"", "null", "NULL", "\\N", "(not set)"} & {"", *mapping.placeholders}
         # Vendors put what was bought and what was shown under one key: the event's kind tells which.
-        self._offered_alone = [path for path in fields.offered if path not in fields.item]
+        self._offered_alone = [path for path in self._paths["offered"] if path not in self._paths["item"]]
 
-    def read(self, rows: Rows, bought: list[bool]) -> list[list[bytes] | Refusal]:
-        """For each row, its baskets in MessagePack: one, or one for each item of a larger order."""
-        fields = self._fields
-        offered = _column(rows, fields.offered)
-        if len(self._offered_alone) < len(fields.offered):
-            alone = _column(rows, self._offered_alone)
+    def read(self, rows: Rows, bought: list[bool], refunds: list[bool]) -> list[Baskets | Refusal]:
+        paths = self._paths
+        offered = first_values(rows, paths["offered"])
+        if len(self._offered_alone) < len(paths["offered"]):
+            alone = first_values(rows, self._offered_alone)
             offered = [a if b else o for o, a, b in zip(offered, alone, bought, strict=True)]
-        features = _column(rows, fields.features)
-        if fields.named_features:
-            named = {name: _column(rows, paths) for name, paths in fields.named_features.items()}
+        features = first_values(rows, paths["features"])
+        if self._fields.named_features:
+            named = {name: first_values(rows, each) for name, each in self._fields.named_features.items()}
             features = [{name: column[row] for name, column in named.items()} for row in range(rows.size)]
-        columns = (_column(rows, paths) for paths in (fields.item, fields.category, fields.prices))
-        results: list[list[bytes] | Refusal] = []
-        for row, values in enumerate(zip(bought, *columns, offered, features, strict=True)):
+        columns = (first_values(rows, paths[key]) for key in ("item", "category", "prices"))
+        events = map(_Values, bought, refunds, *columns, offered, features, self._money.gather(rows))
+        results: list[Baskets | Refusal] = []
+        for row, event in enumerate(events):
             try:
-                results.append(rows.unreadable.get(row) or self._baskets(rows.omits_nulls, *values))
+                results.append(
+                    rows.unreadable.get(row)
+                    or (self._purchase(event, rows.omits_nulls) if event.bought else self._showing(event))
+                )
             except Refusal as why:
                 results.append(why.with_traceback(None))
+        for row in rows.stripped:
+            if isinstance(result := results[row], Baskets):
+                results[row] = Baskets(result.encoded, STRIPPED)
         return results
 
-    def _baskets(
-        self,
-        omits_nulls: bool,
-        bought: bool,
-        item: Any,
-        category: Any,
-        prices: Any,
-        offered: Any,
-        features: Any,
-    ) -> list[bytes]:
-        basket = self._offer(offered, prices, features, item)
-        if not bought:
-            if not basket.offered:
-                raise Refusal(Reason.BAD_OFFER, f"the offer has no items in {listed(self._fields.offered)}")
-            shared = set(self._each(category, len(basket.offered), "category"))
-            basket.category = shared.pop() if len(shared) == 1 else None
-            return [_encode(basket)]
+    def _showing(self, event: _Values) -> Baskets:
+        basket = self._offer(event.offered, event.prices, event.features, event.item)
+        if not basket.offered:
+            raise Refusal(Reason.BAD_OFFER, f"the offer has no items in {listed(self._paths['offered'])}")
+        shared = set(self._each(event.category, len(basket.offered), "category"))
+        basket.category = shared.pop() if len(shared) == 1 else None
+        money = self._money.of_offer(event.money) if event.money else Money([])
+        basket.currency = money.currency
+        return Baskets([_encode(basket)], money.cause)
+
+    def _purchase(self, event: _Values, omits_nulls: bool) -> Baskets:
+        basket = self._offer(event.offered, event.prices, event.features, event.item)
+        item = _written_list(event.item)
         order = type(item) is list
-        items = self._names(item, "item") if order else [self._name(item, "item")]
+        items = self._names(item or [None], "item") if order else [self._name(item, "item")]
+        if basket.offered:
+            items = [_as_offered(name, basket.offered) for name in items]
         # A decline is a null item, which some writers leave out. With no offer either, that is a mistake.
         declined = self._declines and not order and (item is not MISSING or (omits_nulls and basket.offered))
-        if not any(items) and not declined:
-            raise Refusal(Reason.NO_ITEM, f"the purchase has nothing in {listed(self._fields.item)}")
+        amounts: Amounts = [None] * len(items)
+        cause = None
+        if event.money:
+            prices = self._prices_of(items, basket, event.prices)
+            amounts, basket.currency, basket.order_id, cause = self._money.of_order(event.money, prices)
+        if event.refund:
+            if not any(amounts):
+                raise Refusal(Reason.NO_ITEM, "the refund has no amount")
+            amounts = [amount and -abs(amount) for amount in amounts]
+        if not any(items):
+            if declined and amounts == [0]:  # Tables write 0 where nothing was paid.
+                amounts = [None]
+            elif not declined and amounts.count(None) == len(amounts):
+                raise Refusal(Reason.NO_ITEM, f"the purchase has nothing in {listed(self._paths['item'])}")
+        categories = self._each(
+            _written_list(event.category) if order else event.category, len(items), "category"
+        )
+        if order:
+            return Baskets(self._order(basket, items, categories, amounts), cause)
+        basket.item, basket.category, basket.amount = items[0], categories[0], amounts[0]
+        return Baskets([_encode(basket)], cause)
+
+    def _order(
+        self, basket: Basket, items: list[str | None], categories: list[str | None], amounts: Amounts
+    ) -> list[bytes]:
+        """An entry with no name is kept for its amount. Those go last, and so move no item's event id."""
+        lines = [
+            line for line in zip(items, categories, amounts, strict=True) if line[0] or line[2] is not None
+        ]
+        copies: Counter[str | None] = Counter()
         encoded = []
-        for name, kind in zip(items, self._each(category, len(items), "category"), strict=True):
-            if name or not order:
-                basket.item, basket.category = _as_offered(name, basket.offered), kind
-                encoded.append(_encode(basket))
-                if order and len(encoded[-1]) * len(items) > self._limits.record_bytes:
-                    raise past_limit(self._limits, "record_bytes", "the order, with its offer for each item,")
+        for basket.item, basket.category, basket.amount in sorted(lines, key=lambda line: not line[0]):
+            choice = basket.item, basket.offered, basket.category, basket.prices, basket.features
+            if len(_encode(choice)) * len(items) > self._limits.record_bytes:
+                raise past_limit(self._limits, "record_bytes", "the order, with its offer for each item,")
+            basket.copy = copies[basket.item]
+            copies[basket.item] += 1
+            encoded.append(_encode(basket))
         return encoded
+
+    def _prices_of(self, items: list[str | None], basket: Basket, prices: Any) -> Amounts:
+        """From the offer. With no offer, the event's prices are those of its items."""
+        if len(items) > 1:
+            if basket.offered and basket.prices:
+                known: dict[Any, float] = dict(zip(basket.offered, basket.prices, strict=True))
+                return list(map(known.get, items))
+            with suppress(Refusal):
+                if numbers := not basket.offered and self._numbers(prices, len(items), "prices"):
+                    return list(numbers)
+        return [None] * len(items)
 
     def _offer(self, offered: Any, prices: Any, features: Any, item: Any) -> Basket:
         unsplit = type(offered) is str and offered != item and self._separator not in offered
@@ -139,7 +205,7 @@ class BasketReader:
                 raise Refusal(Reason.BAD_OFFER, f"{field} must be text or a number")
             value = str(value).removesuffix(".0")
         value = tidy_name(value)
-        if len(value) * 4 > self._limits.id_bytes and len(value.encode()) > self._limits.id_bytes:
+        if too_long(value, self._limits.id_bytes):
             raise past_limit(self._limits, "id_bytes", f"the length of {field}")
         return None if value in self._nothing else value
 
@@ -151,68 +217,43 @@ class BasketReader:
         if (
             len(values) == count
             and set(map(type, values)) <= {int, float}
-            and max(map(abs, values)) <= _LARGEST
+            and max(map(abs, values)) <= LARGEST
         ):
             return list(map(float, values))
-        if any(each is None or each is MISSING or each in self._gaps for each in values):
+        if any(each in self._gaps for each in values):
             return None
         if len(values) != count:
             raise Refusal(Reason.BAD_OFFER, f"{field} has {len(values)} values for {count} offered items")
         numbers = []
         for each in values:
-            number: Any = (
-                float(each.replace(",", ".")) if type(each) is str and _NUMBER.fullmatch(each) else each
-            )
-            if type(number) not in (int, float, bool) or not abs(number) <= _LARGEST:
+            number = number_of(each)
+            if number is None or abs(number) > LARGEST:
                 what = shown(each) if type(each) in (str, float) else "a value"
                 raise Refusal(Reason.BAD_OFFER, f"{field} holds {what}, which is not a plain number")
-            numbers.append(float(number))
+            numbers.append(number)
         return numbers
 
 
-def _as_offered(item: str | None, offered: list[str] | None) -> str | None:
+def _as_offered(item: str | None, offered: list[str]) -> str | None:
     """The offer's spelling of an item that differs from it only in letter case."""
-    if not item or not offered or item in offered:
+    if not item or item in offered:
         return item
     return next((name for name in offered if name.casefold() == item.casefold()), item)
 
 
-def _column(rows: Rows, paths: list[Path]) -> list[Any]:
-    """Each row's value at the first of the paths that has one."""
-    found: list[Any] | None = None
-    for path in paths:
-        values = rows.values(path)
-        if values is None:
-            continue
-        if path.pattern:
-            values = [_extracted(path.pattern, value) for value in values]
-        if found is not None:
-            values = [
-                new if old is MISSING or (new is not MISSING and _blank(old)) else old
-                for old, new in zip(found, values, strict=True)
-            ]
-        found = values
-    return found or [MISSING] * rows.size
-
-
-def _blank(value: Any) -> bool:
-    if type(value) is list:
-        return all(each is None or each is MISSING or each in ("", "(not set)") for each in value)
-    return value is None or value == ""
-
-
-def _extracted(pattern: re.Pattern[str], value: Any) -> Any:
-    if type(value) is list:
-        return [extract(pattern, each) if type(each) is str else each for each in value]
-    return (extract(pattern, value) or MISSING) if type(value) is str else value
+def _written_list(value: Any) -> Any:
+    """A table has a list of names as JSON. Any other text is one name, whatever it looks like."""
+    if type(value) is str and value.startswith("["):
+        names = from_json(value)
+        if type(names) is list and names and all(type(name) in (str, int) and name != "" for name in names):
+            return names
+    return value
 
 
 def _from_json(text: str, field: str) -> Any:
-    try:
-        # A data frame writes its lists with single quotes.
-        return msgspec.json.decode(text if '"' in text else text.replace("'", '"'))
-    except PARSE_ERRORS:
-        raise Refusal(Reason.BAD_OFFER, f"{field} is {shown(text)}, which is not valid JSON") from None
+    if (value := from_json(text)) is MISSING:
+        raise Refusal(Reason.BAD_OFFER, f"{field} is {shown(text)}, which is not valid JSON")
+    return value
 
 
 def _without_repeats(basket: Basket, names: list[str]) -> Basket:

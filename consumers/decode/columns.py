@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import compress, repeat
+from operator import length_hint
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,10 +16,18 @@ from ...online.ragged import bytes_in_place
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.int64]
+Codes = NDArray[np.int32]
 Text = Any  # A pyarrow StringArray, whose stubs cannot follow compute functions.
 
 NO_TEXT = pa.scalar(None, pa.string())
 _ODD = {str: False, NoneType: False}
+
+
+class Coded(NamedTuple):
+    """A column's different values, and each row's place among them."""
+
+    values: list[Any]
+    codes: Codes
 
 
 def as_text(values: list[Any]) -> tuple[Text, dict[int, Any]]:
@@ -63,10 +72,18 @@ def absent(text: Text) -> Mask:
     return as_mask(text.is_null()) if text.null_count else np.zeros(len(text), np.bool_)
 
 
-def distinct(text: Text) -> tuple[list[str | None], NDArray[np.int32]]:
-    """The column's different values, and each row's place among them."""
+def distinct(text: Text) -> Coded:
     encoded = text.dictionary_encode("encode")
-    return encoded.dictionary.to_numpy(zero_copy_only=False).tolist(), encoded.indices.to_numpy()
+    return Coded(encoded.dictionary.to_numpy(zero_copy_only=False).tolist(), encoded.indices.to_numpy())
+
+
+def distinct_raw(values: list[msgspec.Raw | None]) -> Coded:
+    """The values as bytes, with no object made for those that repeat."""
+    offsets = np.zeros(len(values) + 1, np.int64)
+    np.cumsum(np.fromiter(map(length_hint, values), np.int64, len(values)), out=offsets[1:])
+    buffers = [None, pa.py_buffer(offsets.data), pa.py_buffer(b"".join(filter(None, values)))]
+    texts, codes = distinct(pa.Array.from_buffers(pa.large_binary(), len(values), buffers))
+    return Coded([text or None for text in texts], codes)
 
 
 def rewritten(text: Text, rewrite: Callable[[str], str | None]) -> Text:

@@ -7,6 +7,8 @@ import msgspec
 
 from .settings import Limits
 
+STRIPPED = "an optional field is not UTF-8, or is a number out of range"
+
 
 class IntakeError(ValueError):
     """Settings or a file that cannot be used. The message is written for the user."""

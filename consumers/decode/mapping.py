@@ -4,38 +4,85 @@ import pathlib
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import msgspec
 
+from ...online.schema import OPTIONAL_FIELDS
 from .errors import IntakeError
-from .paths import Path
-from .settings import IntakeSettings, Mapping, Paths, Rule
+from .paths import EVERY, Path, Pick
+from .settings import (
+    BASKET_FIELDS,
+    NAMED_FIELDS,
+    Amount,
+    Declared,
+    IntakeSettings,
+    Mapping,
+    Paths,
+    Rule,
+    several,
+)
 
 # An event's name: literal text and fields, joined.
 Template = tuple[str | Path, ...]
 
 _PRESETS = pathlib.Path(__file__).with_name("presets")
 # A preset has none of these unless it says so: a vendor may mean something else by our names.
-_OPTIONAL = (
-    *("envelope", "device_id", "session_id", "event_id", "sequence"),
-    *("item", "offered", "category", "prices", "features"),
-)
+_OPTIONAL = ("envelope", "device_id", *Declared.__struct_fields__)
+_OBJECTS = "*"  # In a table of names, the key of objects whose members all count.
 
 
 def resolve(settings: IntakeSettings) -> Mapping:
-    preset = {}
+    preset: dict[str, Any] = {field.name: field.name for field in NAMED_FIELDS}
     if settings.format != "native":
         file = _PRESETS / f"{settings.format}.toml"
         if not file.is_file():
             raise IntakeError(f"There is no format {settings.format!r}")
         preset = dict.fromkeys(_OPTIONAL, "") | {"declines": False} | tomllib.loads(file.read_text("utf-8"))
-    return msgspec.convert(preset | settings.mapping, Mapping, strict=False)
+    keys = preset | settings.mapping
+    for name in (field.name for field in NAMED_FIELDS):
+        if keys[name]:
+            keys[name] = _as_table(preset[name]) | _as_table(keys[name])
+    return msgspec.convert(keys, Mapping, strict=False)
 
 
-def several(texts: Paths) -> tuple[str, ...]:
-    """An empty text stands for no path at all."""
-    return tuple(filter(None, (texts,) if isinstance(texts, str) else texts))
+def _as_table(names: Paths | dict[str, Paths]) -> dict[str, Paths]:
+    return names if isinstance(names, dict) else {_OBJECTS: names}
+
+
+def member_path(name: str, path: Path) -> Path:
+    """The path of a dimension or a measure. Version 2.0 is not version 2."""
+    return replace(path, verbatim=True) if re.search("version|build", name, re.IGNORECASE) else path
+
+
+@dataclass(frozen=True)
+class NamedPaths:
+    members: dict[str, list[Path]]  # A name with no path is turned off.
+    objects: list[Path]
+
+
+@dataclass(frozen=True)
+class AmountPaths:
+    """An `Amount`, parsed."""
+
+    paths: list[Path]
+    times: list[Path]
+    per: float | Literal["minor"]
+    when: list[tuple[list[Path], Paths]]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The paths that are read together.
+
+    A fault at a `core` path rejects an event, and a file's records are recognised by what they have there.
+    So no field ever joins the core: files that were read before would be counted again.
+    """
+
+    core: list[Path]
+    optional: list[Path]
+    objects: list[Path]  # Optional too, and read whole.
 
 
 class Fields:
@@ -46,30 +93,34 @@ class Fields:
         self.envelope = [Path.parse(text) for text in several(mapping.envelope)]
         user, device = self.paths(mapping.user_id), self.paths(mapping.device_id)
         self.user_id = user + device if mapping.identity == "user" else device + user
-        self.session_id = self.paths(mapping.session_id)
-        self.event_id = self.paths(mapping.event_id)
-        self.sequence = self.paths(mapping.sequence)
         self.timestamp = self.paths(mapping.timestamp)
         self.event = [template for text in several(mapping.event) for template in self._templates(text)]
-        self.item = self.paths(mapping.item)
-        self.offered = self.paths(mapping.offered)
-        self.category = self.paths(mapping.category)
-        self.prices = self.paths(mapping.prices)
-        features = mapping.features
-        self.features = self.paths(features) if isinstance(features, str) else []
-        self.named_features = (
-            {} if isinstance(features, str) else {name: self.paths(text) for name, text in features.items()}
-        )
-        rules: tuple[Rule, ...] = (
-            *(mapping.include + mapping.exclude + mapping.bookkeeping),
-            *(mapping.session_start + mapping.session_end + mapping.offer + mapping.purchase),
-        )
-        self.tested = {text: self.paths(text) for rule in rules if isinstance(rule, dict) for text in rule}
         self.event_parts = [part for template in self.event for part in template if isinstance(part, Path)]
         self.required = {"user_id": self.user_id, "timestamp": self.timestamp, "event": self.event_parts}
         for name, paths in self.required.items():
             if not paths:
                 raise IntakeError(f"The mapping needs a path for {name}")
+
+        keys = msgspec.structs.asdict(mapping)
+        self.named = {field.name: self._named(keys[field.name]) for field in NAMED_FIELDS}
+        self.scalars = {f.name: self.paths(keys[f.name]) for f in OPTIONAL_FIELDS if f not in NAMED_FIELDS}
+        features = mapping.features
+        self.named_features = (
+            {} if isinstance(features, str) else {name: self.paths(text) for name, text in features.items()}
+        )
+        amounts = mapping.amount if isinstance(mapping.amount, tuple) else (mapping.amount,)
+        self.amount = [self._amount(Amount(way) if isinstance(way, str) else way) for way in amounts]
+        keys |= {"features": features if isinstance(features, str) else "", "amount": ""}
+        self.basket = {name: self.paths(keys[name]) for name in BASKET_FIELDS}
+
+        rules: tuple[Rule, ...] = (
+            *(mapping.include + mapping.exclude + mapping.bookkeeping),
+            *(mapping.session_start + mapping.session_end + mapping.offer + mapping.purchase),
+        )
+        tested = self._tested(rules)
+        self.tested = tested | self._tested(mapping.refund)
+        self.common = self._common([path for paths in tested.values() for path in paths])
+        self.shop = self._shop()
 
     def paths(self, texts: Paths) -> list[Path]:
         return [path for text in several(texts) for path in self._wrapped(Path.parse(text))]
@@ -88,18 +139,47 @@ class Fields:
         if self._wrapper:
             yield tuple(part[-1] for part in parts)
 
-    @property
-    def common(self) -> list[Path]:
+    def _tested(self, rules: tuple[Rule, ...]) -> dict[str, list[Path]]:
+        return {text: self.paths(text) for rule in rules if isinstance(rule, dict) for text in rule}
+
+    def _named(self, names: Paths | dict[str, Paths]) -> NamedPaths:
+        members = {name: self.paths(texts) for name, texts in _as_table(names).items()}
+        objects = members.pop(_OBJECTS, [])
+        for path in objects:
+            if EVERY in path.steps or isinstance(path.steps[-1], Pick) or path.pattern:
+                raise IntakeError(f"{path.text!r} is not the path of one object: give each name its own path")
+        return NamedPaths({n: [member_path(n, p) for p in paths] for n, paths in members.items()}, objects)
+
+    def _amount(self, way: Amount) -> AmountPaths:
+        when = [(self.paths(text), patterns) for text, patterns in way.when.items()]
+        return AmountPaths(self.paths(way.path), self.paths(way.times), way.per, when)
+
+    def _common(self, tested: list[Path]) -> Wanted:
         """What is read of every event."""
-        tested = [path for paths in self.tested.values() for path in paths]
-        ids = self.user_id + self.session_id + self.event_id
-        return ids + self.sequence + self.timestamp + self.event_parts + tested
+        ids = [path for name in ("session_id", "event_id", "sequence") for path in self.scalars[name]]
+        core = self.user_id + ids + self.timestamp + self.event_parts + tested
+        members = [paths for named in self.named.values() for paths in named.members.values()]
+        rest = [path for paths in (*self.scalars.values(), *self.tested.values(), *members) for path in paths]
+        objects = [path for named in self.named.values() for path in named.objects]
+        return Wanted(core, [path for path in rest if path not in core], objects)
+
+    def _shop(self) -> Wanted:
+        """What is read of offers and purchases alone."""
+        choice = [self.basket[name] for name in ("item", "offered", "category", "prices", "features")]
+        core = [path for paths in (*choice, *self.named_features.values()) for path in paths]
+        amounts = [
+            paths for way in self.amount for paths in (way.paths, way.times, *(p for p, _ in way.when))
+        ]
+        rest = [path for paths in (*self.basket.values(), *amounts) for path in paths]
+        return Wanted(core, [path for path in rest if path not in core], [])
 
     @property
-    def shop(self) -> list[Path]:
-        """What is read of offers and purchases alone."""
-        named = [path for paths in self.named_features.values() for path in paths]
-        return self.item + self.offered + self.category + self.prices + self.features + named
+    def core(self) -> list[Path]:
+        return self.common.core + self.shop.core
+
+    @property
+    def optional(self) -> list[Path]:
+        return self.common.optional + self.common.objects + self.shop.optional
 
 
 def listed(paths: list[Path]) -> str:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...online.schema import EventKind
-from .columns import Mask, Text, as_text, distinct
+from .columns import Coded, Mask, Text, as_text, distinct
 from .mapping import Fields, Template
 from .paths import Path
 from .rows import Rows
@@ -59,6 +60,12 @@ class _Rules:
         return _Rules(compile_patterns([rule for rule in rules if isinstance(rule, str)]), tables)
 
 
+class Naming(NamedTuple):
+    names: Text  # After renaming; null for a row that has none.
+    kinds: NDArray[np.int8]  # An EventKind, or FILTERED.
+    refunds: Mask  # Whatever its kind, such a row is a purchase if it has an amount.
+
+
 class Namer:
     def __init__(self, mapping: Mapping, fields: Fields, longest: int) -> None:
         self._fields, self._longest = fields, longest
@@ -76,26 +83,32 @@ class Namer:
         self._selective = bool(mapping.include)
         if self._selective:
             self._rules.append(_Rules.of(mapping.include))
+        self._refundable = bool(mapping.refund)
+        if self._refundable:
+            self._rules.append(_Rules.of(mapping.refund))
         self._renames = [(compile_patterns([old]), new) for old, new in mapping.rename.items()]
         self._judge = lru_cache(1 << 14)(self._judge_name)
 
-    def read(self, rows: Rows) -> tuple[Text, NDArray[np.int8]]:
-        """Each row's name after renaming (null if it has none), and its Kind or FILTERED."""
+    def read(self, rows: Rows) -> Naming:
         names, codes = distinct(self._names(rows))
         judged = [self._judge(name and name[: self._longest + 1]) for name in names]
         kinds = np.array([kind for _, kind, _ in judged], np.int8)[codes]
+        refunds = np.zeros(rows.size, np.bool_)
         if self._rules:
             by_name = np.array([matches for _, _, matches in judged], np.bool_)
-            tested: dict[str, tuple[list[str | None], NDArray[np.int32]]] = {}
+            tested: dict[str, Coded] = {}
             hits = [
                 by_name[:, place][codes] | self._by_fields(rules, rows, tested)
                 for place, rules in enumerate(self._rules)
             ]
-            if self._selective:
-                kinds[(kinds == EventKind.ACTION) & ~hits.pop()] = FILTERED
+            refunds = hits.pop() if self._refundable else refunds
+            unwanted = ~hits.pop() if self._selective else None
             for hit, outcome in zip(reversed(hits), reversed(self._outcomes), strict=True):
                 kinds[hit] = outcome
-        return pa.array([name for name, _, _ in judged], pa.string()).take(codes), kinds
+            refunds &= (kinds == EventKind.ACTION) | (kinds == EventKind.PURCHASE)
+            if unwanted is not None:
+                kinds[(kinds == EventKind.ACTION) & unwanted] = FILTERED
+        return Naming(pa.array([name for name, _, _ in judged], pa.string()).take(codes), kinds, refunds)
 
     def _judge_name(self, name: str | None) -> tuple[str | None, int, list[bool]]:
         name = tidy_name(name) if name and len(name) <= self._longest else name
@@ -108,9 +121,7 @@ class Namer:
                 break
         return name or None, _RESERVED.get(name.lower(), EventKind.ACTION), matches
 
-    def _by_fields(
-        self, rules: _Rules, rows: Rows, tested: dict[str, tuple[list[str | None], NDArray[np.int32]]]
-    ) -> Mask:
+    def _by_fields(self, rules: _Rules, rows: Rows, tested: dict[str, Coded]) -> Mask:
         hit = np.zeros(rows.size, np.bool_)
         for table in rules.tables:
             passed = np.ones(rows.size, np.bool_)

@@ -46,6 +46,7 @@ class Path:
     steps: tuple[Step, ...]
     pattern: re.Pattern[str] | None = None  # Keeps its first group, or else its match.
     outer: bool = False  # Starts at the envelope.
+    verbatim: bool = False  # In a table, 7.0 is not 7.
 
     @staticmethod
     def parse(text: str) -> "Path":

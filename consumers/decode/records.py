@@ -16,18 +16,19 @@ import msgspec
 import numpy as np
 
 from . import documents
+from .codec import Parsed
 from .columns import Indices
 from .errors import Reason, Refusal, Refused, past_limit, unparsable
+from .layout import Layout
 from .mapping import Fields
-from .paths import EVERY, parse_each
-from .rows import MISSING, JsonRows, shape_of
+from .rows import MISSING, JsonRows
 from .settings import Limits
 
 _ROUNDS = 3  # Lines, of arrays, of envelopes.
 _SHORTEST_EVENT = 32  # Bytes that a user, a time and a name take at the least, with their keys.
 
 Held = dict[int, Sequence[Any]]  # By row, the values inside those that are containers.
-# The envelope that an event was taken from: parsed, as text, and the fields that the mapping reads in it.
+# The envelope that an event was taken from: parsed, as text, and its values at the core paths.
 Envelope = tuple[Any, bytes, bytes] | None
 
 
@@ -38,20 +39,20 @@ class _Found:
     refused: list[Refused] = field(default_factory=list)
     envelopes: list[Any] = field(default_factory=list)
     raw_envelopes: list[Any] = field(default_factory=list)
+    stripped: list[Any] = field(default_factory=list)
 
 
 class Parser:
+    """The codec for JSON."""
+
     def __init__(self, fields: Fields, limits: Limits) -> None:
         self._limits = limits
         self._envelope = fields.envelope
         self._names = [path for path in fields.event_parts if not path.outer]
-        self._shape = shape_of(fields.common)
-        self._shop_shape = shape_of(fields.shop, MISSING)
-        for path in fields.envelope:
-            self._shape.add([*path.steps, EVERY]).unparsed = True
-        self._parse = msgspec.json.Decoder(self._shape.struct | list[msgspec.Raw]).decode
-        self._outer = [path for path in fields.common if path.outer]
-        self._reads_envelopes = any(path.outer for path in fields.common + fields.shop)
+        self._layout = Layout(fields.common, fields.envelope)
+        self._shop_layout = Layout(fields.shop, missing=MISSING)
+        self._outer = [path for path in fields.common.core if path.outer]
+        self._reads_envelopes = any(path.outer for path in fields.core + fields.optional)
         # The envelopes that may be cut open unparsed, which loses their own fields.
         plain = [] if self._reads_envelopes else fields.envelope
         self.envelope_keys = [str(path.steps[0]) for path in plain if len(path.steps) == 1]
@@ -111,10 +112,8 @@ class Parser:
         _, held, problems = self._read(values, np.arange(len(values)), 0)
         return held.keys() - problems.keys()
 
-    def parse(
-        self, values: list[bytes], envelopes: list[Envelope] | None = None
-    ) -> tuple[JsonRows, Indices, list[Refused]]:
-        """The events, the value that each came in, and what was refused. `envelopes` are from `unpack`."""
+    def parse(self, values: list[bytes], envelopes: list[Envelope] | None = None) -> Parsed:
+        """`envelopes` are from `unpack`."""
         found = _Found()
         origins, places = np.arange(len(values)), np.full(len(values), -1)
         for row, envelope in enumerate(envelopes or ()):
@@ -126,10 +125,11 @@ class Parser:
         events, rows, places = self._open(values, origins, places, 0, found)
         if found.envelopes:
             events.envelopes = self._rows(found.envelopes, found.raw_envelopes), places
-        return events, rows, found.refused
+        events.note_stripped(found.stripped)
+        return Parsed(events, rows, found.refused)
 
     def _rows(self, records: list[Any], raws: list[Any]) -> JsonRows:
-        return JsonRows(self._shape, self._shop_shape, records, raws)
+        return JsonRows(self._layout, self._shop_layout, records, raws)
 
     def _open(
         self, values: list[Any], origins: Indices, places: Indices, level: int, found: _Found
@@ -139,6 +139,7 @@ class Parser:
         Also gives the row of `values` that each came from, and its envelope's place.
         """
         read, held, problems = self._read(values, origins, level)
+        found.stripped += [read.records[row] for row in read.stripped]
         if not held and not problems:
             return read, np.arange(len(values)), places
         records = read.records
@@ -181,8 +182,9 @@ class Parser:
         texts = (
             [b"[]" if row in problems else value for row, value in enumerate(values)] if problems else values
         )
-        records, failures = parse_each(self._parse, texts)
+        records, failures, stripped = self._layout.parse(texts)
         read = self._rows(records, values)
+        read.note_stripped(stripped)
         held = self._containers(read)
         for row, error in failures:
             pieces = self._pieces(bytes(values[row])) if level < _ROUNDS else None

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .columns import NO_TEXT, Indices, Text, as_text, lengths, rewritten
+from .columns import NO_TEXT, Coded, Indices, Text, as_text, distinct, distinct_raw, lengths, rewritten
 from .errors import Refusal, unparsable
+from .layout import Layout
 from .paths import Path, Shape, Step, parse_each
 from .settings import LONGEST_ID
 
@@ -28,11 +29,20 @@ def extract(pattern: re.Pattern[str], text: str) -> str | None:
 class Rows(ABC):
     size: int
     unreadable: Mapping[int, Refusal] = MappingProxyType({})  # Rows whose shop fields do not parse.
+    stripped: Sequence[int] = ()  # Rows that could be parsed only without their optional fields.
     omits_nulls = False  # Whether a field that is missing may mean null.
 
     @abstractmethod
     def values(self, path: Path) -> list[Any] | None:
         """Each row's value, or None if no row has one."""
+
+    @abstractmethod
+    def objects(self, path: Path) -> Coded | None:
+        """The values unparsed, as JSON's bytes or a cell's text. None if no row has one."""
+
+    def flattened(self, path: Path) -> dict[str, Path]:
+        """The members of an object that are columns of their own."""
+        return {}
 
     @abstractmethod
     def raw(self, row: int) -> bytes:
@@ -41,6 +51,11 @@ class Rows(ABC):
     @abstractmethod
     def shop(self, rows: Indices) -> "Rows":
         """Some rows, with their shop fields. There a field that is not even null is MISSING."""
+
+    def extracted(self, path: Path) -> list[Any] | None:
+        """As `values`, with the path's regular expression applied."""
+        values = self.values(path)
+        return [_extracted(path.pattern, value) for value in values] if values and path.pattern else values
 
     def _text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
         values = self.values(path)
@@ -59,19 +74,37 @@ class Rows(ABC):
         return text, others
 
 
-def shape_of(paths: Iterable[Path], missing: Any = None) -> Shape:
-    shape = Shape(missing)
-    for path in paths:
-        shape.add(path.steps)
-    return shape
+def _extracted(pattern: re.Pattern[str], value: Any) -> Any:
+    if type(value) is list:
+        return [extract(pattern, each) if type(each) is str else each for each in value]
+    return (extract(pattern, value) or MISSING) if type(value) is str else value
+
+
+def first_values(rows: Rows, paths: list[Path]) -> list[Any]:
+    """Each row's value at the first of the paths that has one."""
+    found: list[Any] | None = None
+    for values in filter(None, map(rows.extracted, paths)):
+        if found is not None:
+            values = [
+                new if old is MISSING or (new is not MISSING and _blank(old)) else old
+                for old, new in zip(found, values, strict=True)
+            ]
+        found = values
+    return found or [MISSING] * rows.size
+
+
+def _blank(value: Any) -> bool:
+    if type(value) is list:
+        return all(each is None or each is MISSING or each in ("", "(not set)") for each in value)
+    return value is None or value == ""
 
 
 class JsonRows(Rows):
     omits_nulls = True
 
-    def __init__(self, shape: Shape, shop_shape: Shape, records: list[Any], raws: list[Any]) -> None:
+    def __init__(self, layout: Layout, shop_layout: Layout, records: list[Any], raws: list[Any]) -> None:
         self.size, self.records, self.raws = len(records), records, raws
-        self._shape, self._shop_shape = shape, shop_shape
+        self._layout, self._shop_layout, self._shape = layout, shop_layout, layout.shape
         # The batch's envelopes, and each row's place among them or -1.
         self.envelopes: tuple[JsonRows, Indices] | None = None
 
@@ -93,6 +126,21 @@ class JsonRows(Rows):
         text = pc.utf8_slice_codeunits(text, 0, LONGEST_ID + 1).take(places % len(text))
         return text, {row: others[place] for row, place in enumerate(places.tolist()) if place in others}
 
+    def objects(self, path: Path) -> Coded | None:
+        if not path.outer:
+            values = self._unparsed(path.steps)
+            return distinct_raw(values) if values else None
+        if self.envelopes is None:
+            return None
+        envelopes, places = self.envelopes
+        texts, codes = distinct_raw([*(envelopes._unparsed(path.steps) or [None] * envelopes.size), None])
+        return Coded(texts, codes[places])
+
+    def _unparsed(self, steps: tuple[Step, ...]) -> list[Any] | None:
+        if shape := self._layout.apart.get(steps):
+            return shape.follow(parse_each(shape.parse, self.raws)[0], steps)
+        return self._inner(steps)
+
     def _inner(self, steps: Sequence[Step]) -> list[Any] | None:
         key = str(steps[0])
         column = self._members.get(key)
@@ -111,10 +159,15 @@ class JsonRows(Rows):
     def raw(self, row: int) -> bytes:
         return bytes(self.raws[row])
 
+    def note_stripped(self, records: list[Any]) -> None:
+        if ids := set(map(id, records)):
+            self.stripped = [row for row, record in enumerate(self.records) if id(record) in ids]
+
     def shop(self, rows: Indices) -> "JsonRows":
         raws = [self.raws[row] for row in rows.tolist()]
-        records, failures = parse_each(self._shop_shape.parse, raws)
-        shop = JsonRows(self._shop_shape, self._shop_shape, records, raws)
+        records, failures, stripped = self._shop_layout.parse(raws)
+        shop = JsonRows(self._shop_layout, self._shop_layout, records, raws)
+        shop.note_stripped(stripped)
         if self.envelopes:
             outer, places = self.envelopes
             wanted = sorted(set(places[rows].tolist()) - {-1})
@@ -148,12 +201,14 @@ def locate(path: Path, names: Sequence[str]) -> tuple[list[int], Sequence[Step]]
     return [], ()
 
 
-def _tidy(cells: Text) -> Text:
-    """A data frame writes 7 as 7.0 once its column has a gap."""
-    cells = pc.utf8_trim_whitespace(cells)
-    if pc.ends_with(cells, ".0").true_count:
-        return pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1")
-    return cells
+def flattened(path: Path, names: Sequence[str]) -> dict[str, Path]:
+    """The members of an object that are columns such as `dimensions.platform`."""
+    start = ".".join(map(str, path.steps)) + "."
+    return {
+        name[len(start) :]: Path(name, (name,))
+        for name in names
+        if name[: len(start)].casefold() == start.casefold()
+    }
 
 
 class TableRows(Rows):
@@ -164,20 +219,40 @@ class TableRows(Rows):
         self.size = len(columns[0])
         self._names, self._columns, self._raw = names, columns, raw
 
-    def _text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
+    def _cells(self, path: Path) -> tuple[Text | None, Sequence[Step]]:
+        """The path's column, unless it could be any of several; and the steps left."""
         places, rest = locate(path, self._names)
-        if places and not rest:
-            return _tidy(self._columns[places[0]]), {}
-        return super()._text(path)
+        if len(places) != 1:
+            return None, rest
+        cells = pc.utf8_trim_whitespace(self._columns[places[0]])
+        # A data frame writes 7 as 7.0 once its column has a gap.
+        if not path.verbatim and pc.ends_with(cells, ".0").true_count:
+            return pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1"), rest
+        return cells, rest
+
+    def _text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
+        cells, rest = self._cells(path)
+        return super()._text(path) if rest else (cells, {})
 
     def values(self, path: Path) -> list[Any] | None:
-        places, rest = locate(path, self._names)
-        if not places:
+        return self._follow(*self._cells(path), unparsed=False)
+
+    def objects(self, path: Path) -> Coded | None:
+        cells, rest = self._cells(path)
+        if not rest:
+            return None if cells is None else distinct(cells)
+        values = self._follow(cells, rest, unparsed=True)
+        return distinct_raw(values) if values else None
+
+    def flattened(self, path: Path) -> dict[str, Path]:
+        return flattened(path, self._names)
+
+    def _follow(self, cells: Text | None, steps: Sequence[Step], unparsed: bool) -> list[Any] | None:
+        if cells is None:
             return None
-        cells = _tidy(self._columns[places[0]]).to_numpy(zero_copy_only=False).tolist()
         shape = Shape()
-        shape.add(rest)
-        return shape.follow([cell or None for cell in cells], rest)
+        shape.add(steps).unparsed = unparsed
+        return shape.follow([cell or None for cell in cells.to_numpy(zero_copy_only=False).tolist()], steps)
 
     def raw(self, row: int) -> bytes:
         if self._raw:

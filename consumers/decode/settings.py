@@ -1,16 +1,28 @@
 """How telemetry is read: its format, where its fields are, and the limits on its size."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_origin, get_type_hints
 
 import msgspec
+
+from ...online.schema import OPTIONAL_FIELDS, Basket, Form
 
 Format = Literal["native", "ga4", "gameanalytics", "unity", "playfab", "segment", "amplitude", "mixpanel"]
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 # One path, or several, of which the first that has a value counts.
 Paths = str | tuple[str, ...]
-# A pattern for the event's name, or a table of paths and the patterns that their values must all match.
-Rule = str | Annotated[dict[str, str | tuple[str, ...]], msgspec.Meta(min_length=1)]
+# Paths, and the patterns that their values must all match.
+Tests = dict[str, str | tuple[str, ...]]
+# A pattern for the event's name, or tests.
+Rule = str | Annotated[Tests, msgspec.Meta(min_length=1)]
+
+NAMED_FIELDS = [field for field in OPTIONAL_FIELDS if field.form in (Form.NAMED_TEXTS, Form.NAMED_NUMBERS)]
+# The fields of a basket that an event gives, and their types.
+BASKET_FIELDS = {
+    name: hint
+    for name, hint in get_type_hints(Basket, include_extras=True).items()
+    if get_origin(hint) is Annotated
+}
 
 LONGEST_ID = 1024
 PLACEHOLDERS = (
@@ -20,7 +32,30 @@ PLACEHOLDERS = (
 )
 
 
-class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Amount(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An amount that is not simply at a path."""
+
+    path: Paths
+    times: Paths = ()  # A quantity. Where it is missing, it is 1.
+    per: Annotated[float, msgspec.Meta(gt=0)] | Literal["minor"] = 1  # How many make one of the currency.
+    when: Tests = {}  # For events that pass these, no later entry is tried. For others, this one is not.
+
+
+# Each field that the schema declares is a key, whose default path is its own name.
+Declared: Any = msgspec.defstruct(
+    "Declared",
+    [
+        *(
+            (f.name, Paths | dict[str, Paths] if f in NAMED_FIELDS else Paths, f.name)
+            for f in OPTIONAL_FIELDS
+        ),
+        *((name, Paths, name) for name in BASKET_FIELDS),
+    ],
+    frozen=True,
+)
+
+
+class Mapping(Declared, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What a record means. The defaults read the native format; docs/telemetry.md explains each key."""
 
     envelope: Paths = "events"
@@ -29,9 +64,6 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     user_id: Paths = "user_id"
     device_id: Paths = "device_id"
     identity: Literal["user", "device"] = "user"
-    session_id: Paths = "session_id"
-    event_id: Paths = "event_id"
-    sequence: Paths = "sequence"
     placeholders: tuple[str, ...] = PLACEHOLDERS
 
     timestamp: Paths = "timestamp"
@@ -51,14 +83,17 @@ class Mapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     session_end: tuple[Rule, ...] = ()
     offer: tuple[Rule, ...] = ()
     purchase: tuple[Rule, ...] = ()
+    refund: tuple[Rule, ...] = ()
 
-    item: Paths = "item"
     declines: bool = True
-    offered: Paths = "offered"
-    category: Paths = "category"
-    prices: Paths = "prices"
     features: str | dict[str, str] = "features"
+    amount: str | Amount | tuple[str | Amount, ...] = "amount"
     list_separator: Annotated[str, msgspec.Meta(min_length=1)] = "|"
+
+
+def several(texts: Paths) -> tuple[str, ...]:
+    """An empty text stands for no path at all."""
+    return tuple(filter(None, (texts,) if isinstance(texts, str) else texts))
 
 
 class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -66,7 +101,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     body_bytes: Positive = 16 << 20  # An HTTP body once decompressed, a Kafka value, or a line of a file.
     body_events: Positive = 200_000
     nesting: Annotated[int, msgspec.Meta(ge=4, le=200)] = 64
-    # Ids, and the names of actions, items, categories and features.
+    # Ids, names of every kind, and a dimension's value.
     id_bytes: Annotated[int, msgspec.Meta(gt=0, le=LONGEST_ID)] = 256
     offer_items: Positive = 1_000
     features: Positive = 64
@@ -75,7 +110,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class IntakeSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     format: Format = "native"
-    mapping: dict[str, Any] = {}  # Keys of `Mapping`. Each replaces the format's own.
+    mapping: dict[str, Any] = {}  # Keys of `Mapping`. They go over the format's own.
     limits: Limits = Limits()
     encoding: str = "utf-8-sig"  # Of text files.
 

@@ -14,7 +14,7 @@ from ..decode import documents
 from ..decode.columns import Indices
 from ..decode.decoder import Decoder, Source
 from ..decode.errors import IntakeError
-from ..decode.records import Envelope
+from ..decode.records import Envelope, Parser
 from ..decoded import Decoded
 
 BLOCK = 1 << 21  # Bytes. Marks of files already read depend on it: see resume.VERSION.
@@ -75,14 +75,15 @@ class TextBatch(FileBatch):
 class JsonBatch(TextBatch):
     """A record is an event, not a line, so an array that grows within its line still begins as it did."""
 
+    parser: Parser = field(repr=False)
     envelopes: list[Envelope] | None = field(repr=False)
     joined: bytes | None = field(repr=False)  # All the records, if that is at hand.
 
     @classmethod
-    def of(cls, name: str, values: list[bytes], lines: Indices, decoder: Decoder) -> FileBatch:
-        records, rows, envelopes = decoder.parser.unpack(values, text := _joined(values))
+    def of(cls, name: str, values: list[bytes], lines: Indices, parser: Parser, encoding: str) -> FileBatch:
+        records, rows, envelopes = parser.unpack(values, text := _joined(values))
         joined = text if records is values else None
-        return cls(name, records, lines[rows], decoder.settings.encoding, envelopes, joined)
+        return cls(name, records, lines[rows], encoding, parser, envelopes, joined)
 
     def content(self, start: int, stop: int) -> bytes:
         if self.joined and (start, stop) == (0, len(self) - 1):  # What resuming asks of a new batch.
@@ -96,12 +97,12 @@ class JsonBatch(TextBatch):
     def decode(self, decoder: Decoder, rows: Sequence[int]) -> tuple[Decoded, set[int]]:
         decoded, rejected = super().decode(decoder, rows)
         if suspects := list(rejected):
-            rejected -= {suspects[place] for place in decoder.parser.compound(picked(self.records, suspects))}
+            rejected -= {suspects[place] for place in self.parser.compound(picked(self.records, suspects))}
         return decoded, rejected
 
     def _decode(self, decoder: Decoder, rows: Sequence[int], source: Source) -> Decoded:
         envelopes = self.envelopes and picked(self.envelopes, rows)
-        return decoder.decode_rows(*decoder.parser.parse(picked(self.records, rows), envelopes), source)
+        return decoder.decode_parsed(self.parser.parse(picked(self.records, rows), envelopes), source)
 
 
 def _joined(records: Iterable[bytes]) -> bytes:
@@ -152,16 +153,20 @@ def without_blanks(
 
 
 def json_lines(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[FileBatch]:
+    parser, encoding = Parser(decoder.fields, decoder.limits), decoder.settings.encoding
     for lines, first, _ in line_blocks(text, decoder.limits.body_bytes):
-        yield JsonBatch.of(name, *without_blanks(lines, np.arange(first, first + len(lines))), decoder)
+        yield JsonBatch.of(
+            name, *without_blanks(lines, np.arange(first, first + len(lines))), parser, encoding
+        )
 
 
 def json_document(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[FileBatch]:
     """An array or an envelope of any size, or objects that span lines."""
+    parser, encoding = Parser(decoder.fields, decoder.limits), decoder.settings.encoding
     rest, place, line = b"", documents.Place.OUTSIDE, 1
     for block, last in text:
         data = rest + block
-        cut = documents.cut(data, decoder.parser.envelope_keys, place)
+        cut = documents.cut(data, parser.envelope_keys, place)
         rest, place = data[cut.rest :], cut.place
         breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         records = cut.pieces(data)
@@ -169,7 +174,7 @@ def json_document(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decode
         line += int(breaks.searchsorted(cut.rest))
         if last and rest and place == documents.Place.OUTSIDE:
             records, lines = [*records, rest], np.append(lines, line)
-        yield JsonBatch.of(name, records, lines, decoder)
+        yield JsonBatch.of(name, records, lines, parser, encoding)
         if last and place != documents.Place.OUTSIDE:
             raise IntakeError(
                 f"{name}:{line}: the list of events is never closed: the file is cut short, or a bracket is "

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ..decode.codec import Parsed
 from ..decode.columns import Indices, as_mask
 from ..decode.decoder import Decoder, Source
 from ..decode.errors import Reason, Refusal, Refused, past_limit, unparsable
@@ -92,7 +93,7 @@ class DelimitedBatch(TextBatch):
         columns = [column.combine_chunks() for column in (table.take(kept) if problems else table).columns]
         cells = TableRows(self.header.names, columns, lambda row: raws[kept[row]])
         refused = [Refused(row, raws[row], why) for row, why in problems.items()]
-        return decoder.decode_rows(cells, kept, refused, source)
+        return decoder.decode_parsed(Parsed(cells, kept, refused), source)
 
     def _unreadable(self, records: list[bytes], decoder: Decoder) -> dict[int, Refusal]:
         problems: dict[int, Refusal] = {}

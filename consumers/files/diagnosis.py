@@ -1,5 +1,6 @@
 """Says why a file gave nothing, and what to try."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -10,13 +11,15 @@ import msgspec
 from ..decode.decoder import Decoder
 from ..decode.errors import IntakeError, Reason, shown
 from ..decode.mapping import Fields, listed
-from ..decode.paths import PARSE_ERRORS
-from ..decode.rows import folded, locate
+from ..decode.paths import PARSE_ERRORS, Path
+from ..decode.rows import flattened, folded, locate
 from ..decode.settings import Format, IntakeSettings
 from ..decoded import Reject
 
 _FORMATS: tuple[Format, ...] = get_args(Format)
 _UNMAPPED = (Reason.NO_USER, Reason.NO_EVENT, Reason.NO_TIME)
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -36,11 +39,18 @@ def check_columns(name: str, names: Sequence[str], decoder: Decoder) -> None:
         fitting = [f for f in _FORMATS if not lacking(names, _preset(f).fields)]
         advice = _try(fitting[0]) if fitting else _name_them(missing)
         raise IntakeError(f"{name}: no column {wanted}. Its header seems to be {_some(names)}. {advice}")
-    for path in fields.common + fields.shop:
+    for path in fields.core + optional_paths(names, fields):
         if len(places := locate(path, names)[0]) > 1:
-            raise IntakeError(
-                f"{name}: {path.text} could be any of the columns {_some([names[p] for p in places])}"
-            )
+            doubt = f"{name}: {path.text} could be any of the columns {_some([names[p] for p in places])}"
+            if path in fields.core:
+                raise IntakeError(doubt)
+            log.warning("%s, so none of them is read.", doubt)
+
+
+def optional_paths(names: Sequence[str], fields: Fields) -> list[Path]:
+    """What may be read of a table with these columns, besides the core."""
+    members = [member for path in fields.common.objects for member in flattened(path, names).values()]
+    return fields.optional + members
 
 
 def likely_format(records: list[bytes], decoder: Decoder) -> Format | None:
@@ -83,7 +93,7 @@ def why_nothing(
 def misspelt_keys(records: list[bytes], decoder: Decoder) -> str | None:
     """A message, if JSON records have a key such as `Session_ID` where the mapping reads `session_id`."""
     keys = {key for record in records[:20] for key in _keys(record)}
-    wanted = {str(path.steps[0]) for path in decoder.fields.common + decoder.fields.shop}
+    wanted = {str(path.steps[0]) for path in decoder.fields.core + decoder.fields.optional}
     unmet = {folded(key): key for key in wanted - keys}
     near = [
         f"{shown(key)} is not {unmet[folded(key)]}" for key in sorted(keys - wanted) if folded(key) in unmet

@@ -1,5 +1,6 @@
 """Parquet, as a table of text like any other."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,29 +12,33 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ...online.ragged import bytes_in_place
+from ..decode.codec import Parsed
 from ..decode.columns import Text, as_text
 from ..decode.decoder import Decoder, Source
+from ..decode.paths import Path
 from ..decode.rows import TableRows, locate
 from ..decoded import Decoded
 from .batches import FileBatch
-from .diagnosis import check_columns
+from .diagnosis import check_columns, optional_paths
 from .sources import Stream
 
 _ROWS = 1 << 15  # Marks of files already read depend on it: see resume.VERSION.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
 class ParquetBatch(FileBatch):
     name: str
     first: int
-    names: list[str]
-    columns: list[Text]
+    core: dict[str, Text]  # The columns by which rows are recognised.
+    optional: dict[str, Text]
 
     def __post_init__(self) -> None:
-        self._joined = pc.binary_join_element_wise(*self.columns, "", "\x1f", null_handling="replace")
+        self._joined = pc.binary_join_element_wise(*self.core.values(), "", "\x1f", null_handling="replace")
 
     def __len__(self) -> int:
-        return len(self.columns[0])
+        return len(self._joined)
 
     def content(self, start: int, stop: int) -> bytes:
         data, offsets = bytes_in_place(self._joined)
@@ -43,26 +48,41 @@ class ParquetBatch(FileBatch):
         return f"{self.name}, row {self.first + row}"
 
     def _decode(self, decoder: Decoder, rows: Sequence[int], source: Source) -> Decoded:
+        table = self.core | self.optional
         columns = [
             column[rows.start : rows.stop] if isinstance(rows, range) else column.take(np.array(rows))
-            for column in self.columns
+            for column in table.values()
         ]
-        return decoder.decode_rows(TableRows(self.names, columns, None), np.arange(len(rows)), [], source)
+        return decoder.decode_parsed(
+            Parsed(TableRows(list(table), columns, None), np.arange(len(rows))), source
+        )
 
 
 def parquet(stream: Stream, decoder: Decoder) -> Iterator[FileBatch]:
     file = pq.ParquetFile(stream.data, buffer_size=1 << 20, pre_buffer=False)
-    whole = {".".join(map(str, path.steps)) for path in decoder.fields.features}
+    whole = {".".join(map(str, path.steps)) for path in decoder.fields.basket["features"]}
     names = _flat(file.schema_arrow.empty_table(), whole).column_names
     check_columns(stream.name, names, decoder)
-    used = {place for path in decoder.fields.common + decoder.fields.shop for place in locate(path, names)[0]}
-    names = [names[place] for place in sorted(used)]
-    outermost = [top for top in file.schema_arrow.names if any(f"{n}.".startswith(f"{top}.") for n in names)]
+    core = _used(decoder.fields.core, names)
+    optional = [name for name in _used(optional_paths(names, decoder.fields), names) if name not in core]
+    outermost = [
+        top for top in file.schema_arrow.names if any(f"{n}.".startswith(f"{top}.") for n in core + optional)
+    ]
     first = 1
     for batch in file.iter_batches(_ROWS, columns=outermost, use_threads=False):
         table = _flat(pa.Table.from_batches([batch]), whole)
-        yield ParquetBatch(stream.name, first, names, [_text(table[name].combine_chunks()) for name in names])
+        others = {}
+        for name in optional:
+            try:
+                others[name] = _text(table[name].combine_chunks())
+            except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+                log.warning("%s, from row %d: the column %r is not read: %s", stream.name, first, name, error)
+        yield ParquetBatch(stream.name, first, {n: _text(table[n].combine_chunks()) for n in core}, others)
         first += len(batch)
+
+
+def _used(paths: list[Path], names: list[str]) -> list[str]:
+    return [names[place] for place in sorted({place for path in paths for place in locate(path, names)[0]})]
 
 
 def _flat(table: pa.Table, whole: set[str]) -> pa.Table:

@@ -8,6 +8,7 @@ marks as far as they go. The mark also lists the records that were rejected, whi
 import hashlib
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 
 import msgspec
 
@@ -71,7 +72,7 @@ class Resumer:
         decoded, rejected = batch.decode(decoder, range(start, size))
         if mended := len(again) - len(still):
             # The rejects among them are stored already.
-            decoded = Decoded.join([Decoded(retried.events, (), retried.filtered), decoded])
+            decoded = Decoded.join([replace(retried, rejects=()), decoded])
         elif seen == size:
             return decoded, {}, size
         mark.rejected -= set(map(entry, known - still))

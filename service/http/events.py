@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 
+from ...consumers.decode.settings import BASKET_FIELDS
 from ...consumers.transport import UnavailableError
+from ...online.schema import OPTIONAL_FIELDS, Form
 from ..runtime import Runtime
 from .bodies import JSON, describe, json_response, read_body
 from .decoding import Decoding
@@ -17,26 +19,38 @@ _SHOWN_REJECTS = 10
 _REQUEST_BYTES = 16 << 10  # What a waiting request costs, apart from its body.
 
 Id = str | int
+_FORMS = {
+    Form.ID: Id,
+    Form.INTEGER: int,
+    Form.NAMED_TEXTS: dict[str, str | float | bool | None],
+    Form.NAMED_NUMBERS: dict[str, float | bool | None],
+}
+# Where an event may say more than a basket holds.
+_WIDER = {"item": Id | list[Id], "offered": list[Id], "amount": float | list[float], "order_id": Id}
 
 
-class Event(msgspec.Struct):
-    """An event in the native format. With `intake.format` or a mapping, events have that shape instead."""
+def _field(name: str, kind: Any, meaning: str) -> tuple[str, Any]:
+    return name, Annotated[kind, msgspec.Meta(description=meaning)]
 
-    user_id: Id
-    timestamp: Annotated[str | float, msgspec.Meta(description="ISO 8601, or Unix time in s, ms, µs or ns.")]
-    event: Annotated[
-        str, msgspec.Meta(description="An action, session_start, session_end, offer or purchase.")
-    ]
-    session_id: Id | None = None
-    event_id: Annotated[Id | None, msgspec.Meta(description="Makes a retry safe: a repeat is dropped.")] = (
-        None
-    )
-    sequence: int | None = None
-    item: Annotated[Id | None, msgspec.Meta(description="What was bought; null for a decline.")] = None
-    offered: list[Id] | None = None
-    category: str | None = None
-    prices: list[float] | None = None
-    features: dict[str, list[float]] | None = None
+
+def _basket_field(name: str, hint: Any) -> tuple[str, Any]:
+    kind, meta = get_args(hint)
+    return _field(name, _WIDER.get(name, kind) | None, meta.description)
+
+
+Event: Any = msgspec.defstruct(
+    "Event",
+    [
+        ("user_id", Id),
+        _field("timestamp", str | float, "ISO 8601, or Unix time in s, ms, µs or ns."),
+        _field("event", str, "An action, session_start, session_end, offer or purchase."),
+        *((*_field(each.name, _FORMS[each.form] | None, each.meaning), None) for each in OPTIONAL_FIELDS),
+        *((*_basket_field(name, hint), None) for name, hint in BASKET_FIELDS.items()),
+    ],
+    namespace={
+        "__doc__": "An event in the native format. With `intake.format` or a mapping, events have that shape."
+    },
+)
 
 
 class Refused(msgspec.Struct):
@@ -55,6 +69,8 @@ class Receipt(msgspec.Struct):
     filtered: int
     rejected: int
     rejects: Annotated[list[Refused], msgspec.Meta(description=f"The first {_SHOWN_REJECTS}.")]
+    trimmed: Annotated[int, msgspec.Meta(description="Events that were kept without some part.")]
+    trims: Annotated[dict[str, int], msgspec.Meta(description="Those events, counted by cause.")]
 
 
 class Backlog:
@@ -117,6 +133,5 @@ def add_routes(router: APIRouter, runtime: Runtime) -> None:
                 "those with an event_id can safely be sent again.",
             )
         rejects = [Refused(r.reason, r.detail, r.source) for r in decoded.rejects[:_SHOWN_REJECTS]]
-        return json_response(
-            Receipt(counts.accepted, counts.duplicate, counts.filtered, counts.rejected, rejects)
-        )
+        outcomes = counts.accepted, counts.duplicate, counts.filtered, counts.rejected
+        return json_response(Receipt(*outcomes, rejects, decoded.trimmed.total(), dict(decoded.trimmed)))

@@ -1,6 +1,8 @@
 """Files as batches of JSON records, ready to be sent."""
 
-from collections.abc import Iterator
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,13 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...consumers.decode.decoder import Decoder
+from ...consumers.decode.settings import NAMED_FIELDS
 from ...consumers.files import sources
 from ...consumers.files.chunks import read_files
-from ...online.schema import Basket, EventKind
+from ...online.attributes import read_dimensions, read_measures
+from ...online.schema import Basket, EventKind, Form
 
 _BLOCK_BYTES = 4 << 20
 _CHUNK_EVENTS = 20_000
 _LINES_ENDINGS = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
+_UNPACK = {Form.NAMED_TEXTS: read_dimensions, Form.NAMED_NUMBERS: read_measures}
+_OF_AN_ITEM = ("item", "category", "amount")  # The fields that differ within an order.
+
+log = logging.getLogger(__name__)
 
 
 class Outgoing(NamedTuple):
@@ -42,19 +50,58 @@ def as_written(path: Path) -> Iterator[Outgoing]:
 
 def converted(path: Path, decoder: Decoder) -> Iterator[Outgoing]:
     """Anything that `ingest` reads, in the native format."""
+    trimmed: Counter[str] = Counter()
     for chunk in read_files([path], decoder, chunk_events=_CHUNK_EVENTS):
         events: Any = chunk.decoded.events
         times = pc.strftime(events["time_us"].cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ")
         rows = events.drop_columns("time_us").append_column("timestamp", times).to_pylist()
-        records = pa.array([_native(row) for row in rows], pa.binary())
+        records = pa.array(list(map(_encoded, _orders(map(_native, rows)))), pa.binary())
+        trimmed += chunk.decoded.trimmed
         yield Outgoing(records, chunk.done, chunk.total, len(chunk.decoded.rejects) + chunk.decoded.filtered)
+    for cause, count in trimmed.most_common():
+        log.warning("%s: %s sent without some part: %s.", path, f"{count:,}", cause)
 
 
-def _native(row: dict[str, Any]) -> bytes:
+def _native(row: dict[str, Any]) -> dict[str, Any]:
     kind, action, basket = EventKind(row.pop("kind")), row.pop("action"), row.pop("basket")
     row["event"] = action if kind == EventKind.ACTION else kind.name.lower()
+    for field in NAMED_FIELDS:
+        row[field.name] = row[field.name] and _UNPACK[field.form](row[field.name])
     if basket is not None:
         row |= msgspec.structs.asdict(msgspec.msgpack.decode(basket, type=Basket))
+    return row
+
+
+def _orders(events: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    """The items of an order with an id stay together: apart, a second of one item would be a duplicate."""
+    order: list[dict[str, Any]] = []
+    for event in events:
+        if order and not _continues(order, event):
+            yield order
+            order = []
+        order.append(event)
+    if order:
+        yield order
+
+
+def _continues(order: list[dict[str, Any]], event: dict[str, Any]) -> bool:
+    first = order[0]
+    if not first.get("order_id") or not all(e.get("item") or e.get("amount") for e in (first, event)):
+        return False
+    expected = first | dict.fromkeys(field.name for field in NAMED_FIELDS)
+    expected |= {key: event[key] for key in _OF_AN_ITEM}
+    expected["copy"] = sum(each["item"] == event["item"] for each in order)
+    expected["event_id"] = first["event_id"] and f"{first['event_id']}#{len(order) + 1}"
+    return event == expected
+
+
+def _encoded(order: list[dict[str, Any]]) -> bytes:
+    event = order[0]
+    if len(order) > 1:
+        event = event | {key: [each[key] for each in order] for key in _OF_AN_ITEM}
     # A purchase's null item is a decline; any other null says nothing.
-    kept = ("item",) if kind == EventKind.PURCHASE else ()
-    return msgspec.json.encode({k: v for k, v in row.items() if v is not None or k in kept}) + b"\n"
+    kept = ("item",) if event["event"] == "purchase" else ()
+    return (
+        msgspec.json.encode({k: v for k, v in event.items() if (v is not None or k in kept) and k != "copy"})
+        + b"\n"
+    )

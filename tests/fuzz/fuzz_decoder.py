@@ -20,7 +20,10 @@ import atheris
 def instrument():
     """Only now, since numba cannot compile a kernel that atheris has rewritten."""
     for function in filter(inspect.isfunction, gc.get_objects()):
-        if Path(function.__code__.co_filename).parent.parts[-2:] == ("consumers", "intake"):
+        if Path(function.__code__.co_filename).parent.parts[-2:] in (
+            ("consumers", "decode"),
+            ("consumers", "files"),
+        ):
             atheris.instrument_func(function)
 
 

@@ -20,6 +20,7 @@ from playstyle.consumers.decode.errors import IntakeError, Reason
 from playstyle.consumers.decode.settings import IntakeSettings, Limits
 from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.files.chunks import read_files
+from playstyle.online.attributes import MAX_NAMES, read_dimensions, read_measures
 from playstyle.online.schema import EVENTS, Basket, EventKind
 from support.telemetry import NOW, SAMPLES, VENDOR_FILES
 
@@ -37,6 +38,13 @@ HOUSE = {
     "rename": {"f*:*": "$2_$1"},
     "category": "^shop",
     "features": {"size": "data.items[].size"},
+    "dimensions": {"on": "data.on", "shop": "^shop", "*": ["data", "^context"]},
+    "measures": {"slot": "data.tags[k=slot].v"},
+    "amount": [
+        {"path": "amount", "per": "minor", "when": {"item": "?"}},
+        {"path": "prices", "times": "sequence"},
+    ],
+    "refund": [{"currency": "gems"}],
 }
 SETTINGS = [
     IntakeSettings(),
@@ -52,6 +60,7 @@ BODY, RECORDS, FILE = range(3)
 WORDS = [
     *(f'"{key}":'.encode() for key in ("user_id", "device_id", "timestamp", "event", "events", "sequence")),
     *(f'"{key}":'.encode() for key in ("session_id", "event_id", "item", "offered", "prices", "features")),
+    *(f'"{key}":'.encode() for key in ("dimensions", "measures", "amount", "currency", "order_id")),
     *(b"null", b"true", b"NaN", b"1e999", b"-0.0", b"9223372036854775808", b"[]", b"{}", b'""', b"\\ud800"),
     *(b"\\u0000", b"\xef\xbb\xbf", b"\r\n", b" UTC", b"+05:30", b" PM", b"March", b"9.1E+15", b"9999-12-31"),
     *(b"purchase", b"offer", b"session_end", b"[[[[[[", b"\xe2\x80\xa8", b"\xd9\xa3"),
@@ -60,12 +69,14 @@ WORDS = [
 NATIVE = b"""{"user_id":"u1","timestamp":"2026-03-14T10:00:00.5+01:00","event":"feed","sequence":1}
 {"user_id":7,"timestamp":1773482465.25,"event":"offer","offered":["a","b","a"],"prices":[1,2,3]}
 {"user_id":7,"timestamp":"14 Mar 2026 10:00 +0100","event":"purchase","item":["a","b"],"event_id":5}
-{"user_id":7,"timestamp":46095.4,"event":"purchase","item":null,"offered":["a"],"features":{"x":[1]}}"""
+{"user_id":7,"timestamp":46095.4,"event":"purchase","item":null,"offered":["a"],"features":{"x":[1]}}
+{"user_id":7,"timestamp":1773482465,"event":"win","dimensions":{"os":"ios","v":2},"measures":{"won":true}}
+{"user_id":7,"timestamp":9,"event":"purchase","item":[1,1,2],"amount":10,"currency":"gems","order_id":4}"""
 TABLE = b"""Report
-User ID;timestamp;event;item;offered;prices;data
+User ID;timestamp;event;item;offered;prices;data;dimensions.os;measures;amount
 u1;14/03/2026 10:00:00 PM;feed;;;;"{""user"": ""u"",
 ""on"": true}"
-7; "1,773,482,465";purchase;a;a|b;1,5|2
+7; "1,773,482,465";purchase;a;a|b;1,5|2;;ios;{"won": 1};1,5
 8;2026-03-14 10:00;offer;;"['a', 'b']";[1, 2];;"""
 ENVELOPE = b"""{"player": "p", "shop": "s", "events": [
  {"timestamp": "01/02/26 02:30", "event": "feed", "data": {"on": true, "tags": [{"k": "slot", "v": 2}]}},
@@ -77,7 +88,7 @@ def seeds():
     archive, table = io.BytesIO(), io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as zipped:
         zipped.writestr(zipfile.ZipInfo("a.csv"), TABLE, zipfile.ZIP_DEFLATED)
-    row = {"user_id": 7, "timestamp": 1.5e9, "event": "offer", "offered": ["a"]}
+    row = {"user_id": 7, "timestamp": 1.5e9, "event": "offer", "offered": ["a"], "dimensions": {"v": 2}}
     pq.write_table(pa.Table.from_pylist([row]), table, store_schema=False, write_statistics=False)
     array = b"[\n" + NATIVE.replace(b"\n", b",\n") + b"\n]"
     for choice in range(len(SETTINGS) - len(VENDOR_FILES)):
@@ -114,12 +125,17 @@ def check_decoded(decoded, decoder):
         assert 0 <= event["kind"] < EventKind.ERASE
         assert event["action"] or event["kind"] != EventKind.ACTION
         assert (event["basket"] is not None) == (event["kind"] in (EventKind.OFFER, EventKind.PURCHASE))
+        texts, numbers = read_dimensions(event["dimensions"] or b""), read_measures(event["measures"] or b"")
+        assert max(len(texts), len(numbers)) <= MAX_NAMES and np.isfinite(list(numbers.values())).all()
+        assert all(0 < len(text.encode()) <= limits.id_bytes for text in [*texts, *texts.values(), *numbers])
         if event["basket"]:
             basket = msgspec.msgpack.decode(event["basket"], type=Basket)
+            assert np.isfinite(basket.amount or 0)
             offered = basket.offered or []
             assert len(set(offered)) == len(offered) <= limits.offer_items
             for numbers in filter(None, [basket.prices, *(basket.features or {}).values()]):
                 assert len(numbers) == len(offered) and np.isfinite(numbers).all()
+    assert decoded.trimmed.total() <= len(events)
     for reject in decoded.rejects:
         assert Reason(reject.reason) and reject.detail
         msgspec.json.encode(reject)
@@ -130,8 +146,7 @@ def check_records(values, decoder):
     together = decoder.decode_records(b"".join(values), np.cumsum([0, *map(len, values)]), lambda _: None)
     check_decoded(together, decoder)
     apart = Decoded.join([decoder.decode_values([value], lambda _: None) for value in values])
-    assert together.events.equals(apart.events)
-    assert (together.rejects, together.filtered) == (apart.rejects, apart.filtered)
+    assert together == apart
 
 
 def check_file(text, decoder, path):

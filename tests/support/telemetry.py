@@ -9,6 +9,7 @@ from playstyle.consumers.decode.decoder import Decoder
 from playstyle.consumers.decode.settings import IntakeSettings, Limits
 from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.files.chunks import read_files
+from playstyle.online.attributes import read_dimensions, read_measures
 from playstyle.online.schema import Basket
 
 SAMPLES = Path(__file__).parents[1] / "consumers" / "decode" / "samples"
@@ -62,6 +63,14 @@ def column(decoded, name):
 
 def reasons(decoded):
     return [reject.reason for reject in decoded.rejects]
+
+
+def dimensions(decoded):
+    return [cells and read_dimensions(cells) for cells in column(decoded, "dimensions")]
+
+
+def measures(decoded):
+    return [cells and read_measures(cells) for cells in column(decoded, "measures")]
 
 
 def baskets(decoded):

@@ -23,6 +23,8 @@ def test_every_field_of_an_event():
             "session_id": "12",
             "event_id": "e",
             "sequence": 3,
+            "dimensions": None,
+            "measures": None,
             "basket": None,
         }
     ]

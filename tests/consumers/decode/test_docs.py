@@ -8,7 +8,7 @@ import msgspec
 
 from playstyle.consumers.decode.decoder import Decoder
 from playstyle.consumers.decode.errors import Reason
-from playstyle.consumers.decode.settings import IntakeSettings, Limits, Mapping
+from playstyle.consumers.decode.settings import Amount, IntakeSettings, Limits, Mapping
 from support.service import export, playstyle
 from support.telemetry import SAMPLES, decoder
 
@@ -34,9 +34,14 @@ def test_the_guide_leads_to_a_report(tmp_path):
 def test_the_examples_decode():
     aws = msgspec.convert(tomllib.loads(blocks("toml", GUIDE)[1])["intake"], IntakeSettings)
     assert len(Decoder(aws).decode_body((SAMPLES / "aws_gap_request.json").read_bytes()).events) == 12
-    assert len(decoder().decode_body(blocks("json", FORMAT)[0].encode()).events) == 2
+    assert len(decoder().decode_body(blocks("json", FORMAT)[0].encode()).events) == 4
+
+
+def test_every_example_of_settings_is_valid():
+    for block in blocks("toml", GUIDE):
+        Decoder(msgspec.convert(tomllib.loads(block)["intake"], IntakeSettings))
 
 
 def test_every_key_limit_and_reason_is_explained():
-    for name in (*Mapping.__struct_fields__, *Limits.__struct_fields__, *Reason):
+    for name in (*Mapping.__struct_fields__, *Amount.__struct_fields__, *Limits.__struct_fields__, *Reason):
         assert f"`{name}" in GUIDE + FORMAT, name

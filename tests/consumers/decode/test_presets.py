@@ -7,7 +7,19 @@ import pytest
 
 from playstyle.consumers.decode.errors import IntakeError
 from playstyle.online.schema import Basket, EventKind
-from support.telemetry import NOW, SAMPLES, TEN, VENDOR_FILES, baskets, column, decode, encoded, read, reasons
+from support.telemetry import (
+    NOW,
+    SAMPLES,
+    TEN,
+    VENDOR_FILES,
+    baskets,
+    column,
+    decode,
+    dimensions,
+    encoded,
+    read,
+    reasons,
+)
 
 ISO, LATER = "2026-03-14T10:00:00.0000000Z", "2026-03-14T10:00:30.0000000Z"
 GA4 = {"user_pseudo_id": "p", "event_timestamp": TEN * 10**6, "event_name": "feed"}
@@ -95,7 +107,7 @@ def test_what_was_bought_is_not_taken_for_the_offer():
         {"item_id": "(not set)", "item_name": name, "price": 1, "item_category": "(not set)"} for name in "ab"
     ]
     decoded = decode(GA4 | {"event_name": "purchase", "items": items}, format="ga4")
-    assert baskets(decoded) == [Basket("a"), Basket("b")]
+    assert baskets(decoded) == [Basket("a", amount=1), Basket("b", amount=1)]
 
 
 @pytest.mark.parametrize(("format", "name"), VENDOR_FILES.items())
@@ -121,3 +133,119 @@ def test_json_inside_a_real_tsv(real_data):
 
     assert (len(decoded.events), reasons(decoded)) == (300, [])
     assert rows(decoded) <= rows(clean)
+
+
+def ga4(name, **params):
+    kinds = {int: "int_value", float: "double_value", str: "string_value"}
+    pairs = [{"key": key, "value": {kinds[type(value)]: value}} for key, value in params.items()]
+    return GA4 | {"event_name": name, "event_params": pairs}
+
+
+def unity(**spent):
+    return UNITY | {"eventName": "transaction", "eventParams": {"productID": "a", "productsSpent": spent}}
+
+
+def amplitude(name, **properties):
+    return AMPLITUDE | {"event_type": name, "event_properties": {f"${k}": v for k, v in properties.items()}}
+
+
+ITEMS = [{"item_id": "a", "price": 1, "quantity": "3"}, {"item_id": "b", "price": 1}]
+PRODUCTS = [{"sku": "a", "price": 1, "quantity": 3}, {"sku": "b", "price": 1}]
+GEMS = {"virtualCurrency": {"virtualCurrencyName": "gems", "virtualCurrencyAmount": 50}}
+
+
+@pytest.mark.parametrize(
+    ("format", "record", "expected"),
+    [
+        (
+            "ga4",
+            ga4("in_app_purchase", product_id="a", value=1_990_000, currency="EUR"),
+            [("a", 1.99, "EUR")],
+        ),
+        ("ga4", ga4("purchase", value=8) | {"items": ITEMS}, [("a", 6, None), ("b", 2, None)]),
+        ("ga4", ga4("refund", value=2.5, currency="EUR"), [(None, -2.5, "EUR")]),
+        ("ga4", ga4("refund", transaction_id="t"), []),
+        (
+            "gameanalytics",
+            GAME | {"category": "business", "amount": 12000, "currency": "JPY"},
+            [("feed", 120, "JPY")],
+        ),
+        (
+            "unity",
+            unity(realCurrency={"realCurrencyType": "JPY", "realCurrencyAmount": 120}),
+            [("a", 120, "JPY")],
+        ),
+        ("unity", unity(virtualCurrencies=[GEMS]), [("a", 50, "gems")]),
+        (
+            "playfab",
+            PLAYFAB
+            | {"Timestamp": ISO, "EventName": "player_vc_item_purchased", "UnitPrice": 5, "Quantity": 3},
+            [(None, 15, None)],
+        ),
+        (
+            "segment",
+            SEGMENT | {"event": "Order Refunded", "properties": {"total": 8, "products": PRODUCTS}},
+            [("a", -6, None), ("b", -2, None)],
+        ),
+        (
+            "amplitude",
+            amplitude("revenue_amount", productId="a", price=1.99, quantity=3),
+            [("a", 5.97, None)],
+        ),
+        ("amplitude", amplitude("revenue_amount", revenue=-4.99, currency="EUR"), [(None, -4.99, "EUR")]),
+        ("amplitude", amplitude("verified_revenue", productId="a", revenue=2), [("a", None, None)]),
+        ("amplitude", amplitude("ad_watched", revenue=0.01), []),
+        ("amplitude", AMPLITUDE | {"productId": "a", "price": 2, "currency": "EUR"}, [("a", 2, "EUR")]),
+        (
+            "mixpanel",
+            {"event": "purchase", "properties": MIXPANEL["properties"] | {"amount": 2}},
+            [(None, 2, None)],
+        ),
+    ],
+)
+def test_money(format, record, expected):
+    decoded = decode(record, format=format)
+    assert [(basket.item, basket.amount, basket.currency) for basket in baskets(decoded)] == expected
+    assert (reasons(decoded), decoded.trimmed) == ([], {})
+
+
+@pytest.mark.parametrize(
+    ("format", "record"),
+    [
+        ("ga4", GA4 | {"platform": "ios", "geo": {"country": "NA"}, "app_info": {"version": "2.0"}}),
+        ("gameanalytics", {"data": GAME | {"platform": "ios", "build": "2.0"}, "country_code": "NA"}),
+        ("unity", UNITY | {"eventParams": {"platform": "ios", "userCountry": "NA", "clientVersion": "2.0"}}),
+        (
+            "segment",
+            SEGMENT
+            | {
+                "context": {
+                    "device": {"type": "ios"},
+                    "location": {"country": "NA"},
+                    "app": {"version": "2.0"},
+                }
+            },
+        ),
+        ("amplitude", AMPLITUDE | {"platform": "ios", "country": "NA", "version_name": "2.0"}),
+        (
+            "mixpanel",
+            {
+                "event": "feed",
+                "properties": MIXPANEL["properties"]
+                | {"$os": "ios", "mp_country_code": "NA", "$app_version_string": "2.0"},
+            },
+        ),
+    ],
+)
+def test_dimensions_are_the_vendors_and_not_ours(format, record):
+    decoded = decode(record | {"dimensions": {"width": 3}}, format=format)
+    assert dimensions(decoded) == [{"platform": "ios", "country": "NA", "app_version": "2.0"}]
+
+
+def test_the_revenue_of_a_real_ga4_export(real_data):
+    decoded = read(real_data / "ga4_shop" / "events.parquet", format="ga4")
+    bought = [basket for basket in baskets(decoded) if not basket.offered]
+    assert (len(bought), len({basket.order_id for basket in bought} - {None})) == (33, 14)
+    assert sum(basket.amount for basket in bought) == pytest.approx(773)
+    assert ({basket.currency for basket in bought}, decoded.trimmed) == ({"USD"}, {})
+    assert {each["platform"] for each in dimensions(decoded) if each} == {"WEB"}

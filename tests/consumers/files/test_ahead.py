@@ -21,7 +21,7 @@ def log(tmp_path, monkeypatch):
 
 def test_another_process_gives_the_same_chunks_warnings_and_errors(log, tmp_path, caplog):
     (tmp_path / "bad.jsonl").write_text("{oops\n")
-    misspelt = {"user_id": "u", "timestamp": 1_700_000_000, "event": "a", "Session_ID": "x"}
+    misspelt = {"user_id": "u", "timestamp": 1_700_000_000, "event": "a", "Session_ID": "x", "measures": 5}
     (tmp_path / "odd.jsonl").write_text(json.dumps(misspelt))
     paths = [log, tmp_path / "bad.jsonl", tmp_path / "odd.jsonl"]
 
@@ -39,6 +39,7 @@ def test_another_process_gives_the_same_chunks_warnings_and_errors(log, tmp_path
         1,
         1,
     )
+    assert expected[0].trimmed.total() == 1
     assert outcome(ahead.read_ahead(paths, IntakeSettings(), {})) == expected
 
 

@@ -8,7 +8,7 @@ from playstyle.consumers.decode.settings import IntakeSettings
 from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.files import batches
 from playstyle.consumers.files.chunks import read_files
-from support.telemetry import TEN, column, event, lines, reasons
+from support.telemetry import TEN, column, event, lines, read, reasons
 
 HEADER = b"user_id,timestamp,event\n"
 EVENTS = [event(f"a{i}", "u", i) for i in range(6)]
@@ -102,3 +102,12 @@ def test_dates_written_as_digits_name_their_format(give, time, form):
     with pytest.raises(IntakeError, match=f'time_format to "{form}"'):
         give(data)
     assert give(data, time_format=form) == (["a", "a"], [])
+
+
+def test_a_trimmed_event_is_counted_when_it_is_read_and_only_then(tmp_path):
+    (path := tmp_path / "a.jsonl").write_bytes(
+        lines([event(measures=5), event(timestamp="03/04/2026 10:00", measures=5)])
+    )
+    marks = {}
+    orders = [None, None, "dmy", "dmy"]
+    assert [read(path, marks=marks, date_order=order).trimmed.total() for order in orders] == [1, 0, 1, 0]

@@ -8,8 +8,10 @@ import httpx
 import pytest
 
 from playstyle.service.simulator import destinations
+from playstyle.service.simulator.replay import converted
 from support import kafka
 from support.service import Service, export, playstyle
+from support.telemetry import SAMPLES, VENDOR_FILES, decode, decoder, event, lines, read
 
 TOKEN = "write-token-0123456789"
 CSV = """user_id,timestamp,event,item,offered
@@ -62,6 +64,35 @@ def test_send_to_a_service(start_service, tmp_path):
     ]
     told = playstyle("simulate", "--events", 60_000, "--url", service.url, env=env).stdout
     assert "60,000 accepted" in told
+
+
+@pytest.mark.parametrize("format", ["native", *sorted(VENDOR_FILES.keys() - {"mixpanel"})])
+def test_conversion_loses_nothing(tmp_path, caplog, format):
+    named = {"dimensions": {"os": "ios", "app_version": "2.0"}, "measures": {"won": True}}
+    order = {"item": ["a", "b", None, "a"], "category": list("wxyz"), "amount": 10, "order_id": "o"}
+    records = [
+        event(**named),
+        event(measures={"x": "high"}),
+        *[event("purchase", **order, **named, currency="EUR")] * 2,
+        event("purchase", **order, event_id="e"),
+        event("purchase", item="a", order_id="o"),
+        event("purchase", item=None, order_id="o"),
+        event("purchase", amount=-1),
+        event("offer", offered=["a"], prices=[1], currency="gems"),
+    ]
+    (tmp_path / "a.json").write_bytes(lines(records))
+    path = tmp_path / "a.json" if format == "native" else SAMPLES / "purchases" / VENDOR_FILES[format]
+    [sent] = converted(path, decoder(format))
+    there, here = decode(*sent.records.to_pylist()), read(path, format=format)
+    assert there.events.drop_columns("action") == here.events.drop_columns("action")
+    assert ("1 sent without some part" in caplog.text) == (format == "native")
+
+
+def test_the_receipt_counts_trimmed_events(start_service):
+    service = start_service(env={"PLAYSTYLE_REFIT_AUTOMATIC": "false"})
+    receipt = service.http.post("/v1/events", content=lines([event(), event(measures={"x": "high"})])).json()
+    assert (receipt["accepted"], receipt["trimmed"]) == (2, 1)
+    assert receipt["trims"] == {"a value in measures is not a finite number": 1}
 
 
 def test_send_says_when_nothing_listens(tmp_path):

@@ -1,0 +1,58 @@
+"""Single values as people write them: numbers, lists, and words that stand for nothing."""
+
+import math
+import re
+from typing import Any
+
+import msgspec
+
+from .paths import PARSE_ERRORS
+from .rows import MISSING
+from .settings import Mapping
+
+LARGEST = 1e15  # Far above any price, and far below where squares overflow.
+# A spreadsheet turns long numbers into 9.00720E+15, which would make different ids one.
+ROUNDED = re.compile(r"\d[.,]\d+[eE]\+?\d+", re.ASCII)
+# Three digits after a lone comma may be thousands, or not.
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?\d+,(\d\d?|\d{4,})", re.ASCII)
+_decode = msgspec.json.Decoder(float_hook=float).decode  # 1e999 spoils itself alone.
+
+
+def number_of(value: Any) -> float | None:
+    """None unless it is a finite number, as such or as text. True is 1."""
+    if type(value) is str and _NUMBER.fullmatch(value):
+        value = value.replace(",", ".")
+    elif type(value) not in (int, float, bool):
+        return None
+    try:
+        number = float(value)
+    except OverflowError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def text_of(value: Any) -> str | None:
+    """Text as it is, and a number in digits: 7.0 is 7. None for anything else."""
+    if type(value) is str:
+        return value
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return msgspec.json.encode(value).decode().removesuffix(".0")
+    return None
+
+
+def from_json(text: str | bytes) -> Any:
+    """MISSING if it does not parse."""
+    try:
+        # A data frame writes its lists with single quotes.
+        return _decode(text.replace("'", '"') if type(text) is str and '"' not in text else text)
+    except PARSE_ERRORS:
+        return MISSING
+
+
+def gaps(mapping: Mapping) -> tuple[Any, ...]:
+    """What stands where a number is not known."""
+    return None, MISSING, "", *(word for word in mapping.placeholders if number_of(word) is None)
+
+
+def too_long(text: str, most_bytes: int) -> bool:
+    return len(text) * 4 > most_bytes and len(text.encode()) > most_bytes

@@ -2,15 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 import msgspec
 import numpy as np
 
 from ..models.compiled import kernel
+from .attributes import read_dimensions
 from .beliefs import Beliefs
 from .model import Model
-from .ragged import Array, Records
-from .sessions.state import PlayState
+from .ragged import Array, Ragged, Records, gather
+from .schema import TimeText
+from .sessions.state import EARLIEST, LATEST, PlayState
+
+_EPOCH = datetime(1970, 1, 1)
 
 
 class CurrentSession(msgspec.Struct, gc=False):
@@ -33,6 +39,9 @@ class UserAnswer(msgspec.Struct, gc=False):
     strategy: str | None
     strategies: dict[str, float]
     current_session: CurrentSession | None
+    first_seen: TimeText | None
+    last_seen: TimeText | None
+    dimensions: dict[str, str]
 
 
 @dataclass
@@ -41,28 +50,37 @@ class Standings:
 
     model: Model
     user_ids: Sequence[str]
-    counts: Array  # [users, 4]: actions, sessions, purchases, and the current session's actions.
+    dimensions: Ragged
+    figures: (
+        Array  # [users, 6]: actions, sessions, purchases, the current session's actions; first and last seen.
+    )
     weights: Array  # [users, 2, K]: the user's theta, and the current session's phi.
     leaders: Array  # [users, 2]: the index of the largest of each; -1 for none.
 
     @staticmethod
     def of(model: Model, user_ids: Sequence[str], state: PlayState, beliefs: Beliefs | None) -> "Standings":
-        theta, phi = beliefs or (np.empty((len(user_ids), 0)), np.empty((0, 0)))
-        return Standings(model, user_ids, *_stand(state.head.values, *state.spans, theta, phi))
+        theta, phi = beliefs[:2] if beliefs else (np.empty((len(user_ids), 0)), np.empty((0, 0)))
+        return Standings(
+            model, user_ids, state.dimensions, *_stand(state.head.values, *state.spans, theta, phi)
+        )
 
     def __len__(self) -> int:
         return len(self.user_ids)
 
     def take(self, users: Array) -> "Standings":
-        user_ids = [self.user_ids[int(user)] for user in users.tolist()]
-        return Standings(self.model, user_ids, self.counts[users], self.weights[users], self.leaders[users])
+        user_ids, (cells, offsets) = [self.user_ids[int(user)] for user in users.tolist()], self.dimensions
+        dimensions = gather(cells, offsets[users], np.diff(offsets)[users])
+        return Standings(
+            self.model, user_ids, dimensions, self.figures[users], self.weights[users], self.leaders[users]
+        )
 
     def answers(self, known: bool = True) -> list[UserAnswer]:
         ids = self.model.strategies.ids if self.model.strategies else ()
-        leader, version = (*ids, None), self.model.version
+        leader, version, cells = (*ids, None), self.model.version, self.dimensions.values.tobytes()
         columns = zip(
-            self.user_ids, self.counts.tolist(), self.weights.tolist(), self.leaders.tolist(), strict=True
+            self.user_ids, self.figures.tolist(), self.weights.tolist(), self.leaders.tolist(), strict=True
         )
+        packed = (cells[begin:end] for begin, end in pairwise(self.dimensions.offsets.tolist()))
         return [
             UserAnswer(
                 user_id,
@@ -74,9 +92,42 @@ class Standings:
                 leader[overall],
                 dict(zip(ids, theta, strict=True)),
                 CurrentSession(playing, leader[now], dict(zip(ids, phi, strict=True))) if playing else None,
+                _time_text(seen[0]),
+                _time_text(seen[1]),
+                read_dimensions(next(packed)),
             )
-            for user_id, (actions, sessions, purchases, playing), (theta, phi), (overall, now) in columns
+            for user_id, (actions, sessions, purchases, playing, *seen), (theta, phi), (
+                overall,
+                now,
+            ) in columns
         ]
+
+
+def _time_text(time_us: int) -> str | None:
+    """As exports write a time."""
+    if not EARLIEST < time_us < LATEST:
+        return None
+    return (_EPOCH + timedelta(0, 0, time_us)).isoformat("T", "microseconds") + "Z"
+
+
+@kernel
+def current_span(spans: Records, begin: int, end: int) -> int:
+    """The open session that was played last, or -1. One dated ahead must show that play goes on there."""
+    believed = ahead = -1
+    for s in range(begin, end):
+        if not (spans[s].open and spans[s].actions):
+            continue
+        if spans[s].ahead and (ahead < 0 or spans[s].last_us >= spans[ahead].last_us):
+            ahead = s
+        if not spans[s].ahead and (believed < 0 or spans[s].last_us >= spans[believed].last_us):
+            believed = s
+    if believed < 0 or ahead < 0:
+        return max(believed, ahead)
+    return (
+        ahead
+        if spans[ahead].actions > 1 and spans[ahead].touched_ms > spans[believed].touched_ms
+        else believed
+    )
 
 
 @kernel
@@ -84,19 +135,13 @@ def _stand(
     heads: Records, spans: Records, offsets: Array, theta: Array, phi: Array
 ) -> tuple[Array, Array, Array]:
     users, strategies = theta.shape
-    counts, leaders = np.empty((users, 4), np.int64), np.empty((users, 2), np.int64)
+    figures, leaders = np.empty((users, 6), np.int64), np.empty((users, 2), np.int64)
     weights = np.empty((users, 2, strategies))
     for user in range(users):
-        head, current = heads[user], -1
-        for s in range(offsets[user], offsets[user + 1]):
-            if (
-                spans[s].open
-                and spans[s].actions
-                and (current < 0 or spans[s].last_us >= spans[current].last_us)
-            ):
-                current = s
-        counts[user, 0], counts[user, 1], counts[user, 2] = head.actions, head.sessions, head.purchases
-        counts[user, 3] = spans[current].actions if current >= 0 else 0
+        head, current = heads[user], current_span(spans, offsets[user], offsets[user + 1])
+        figures[user, 0], figures[user, 1], figures[user, 2] = head.actions, head.sessions, head.purchases
+        figures[user, 3] = spans[current].actions if current >= 0 else 0
+        figures[user, 4], figures[user, 5] = head.first_seen_us, head.last_seen_us
         for k in range(strategies):
             weights[user, 0, k] = theta[user, k]
             weights[user, 1, k] = phi[current, k] if current >= 0 else 0.0
@@ -106,4 +151,4 @@ def _stand(
                 if weights[user, row, k] > best:
                     leader, best = k, weights[user, row, k]
             leaders[user, row] = leader
-    return counts, weights, leaders
+    return figures, weights, leaders

@@ -1,223 +1,188 @@
 """The user-local variables of the strategy model, against a fixed global model.
 
-Beliefs are derived from a user's retained sessions whenever they are needed, and never stored, so a new
-model applies at once. Older sessions survive as a count for each stable strategy id.
+Beliefs are derived from a user's sessions whenever they are needed, by the local step of batch inference, so
+a new model applies at once. They are exact given the user's `Past`. Without it, the `past_counts` of the last
+exact run stand in, which is close enough to tell whether a leading strategy has changed.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..models.compiled import kernel
-from ..models.ragged import offsets_of
-from ..models.strategies.local import local_step, score_session
-from ..models.strategies.model import StrategyModel
+from ..models.strategies.local import local_step, session_weights
+from .lens import Lens, score_codes
+from .past import Past, no_past, read_codes
 from .ragged import Array, Ragged, Records
-from .sessions.advance import Listing
-from .sessions.state import (
-    FOLDED,
-    MAX_OPEN_SESSIONS,
-    MAX_SESSION_EVENTS,
-    NOT_RETAINED,
-    RETAINED_SESSIONS,
-    PlayState,
-)
+from .sessions.state import MAX_OPEN_SESSIONS, MAX_SESSION_EVENTS, NOT_RETAINED, RETAINED_SESSIONS, PlayState
 
 _MOST_RETAINED = RETAINED_SESSIONS + MAX_OPEN_SESSIONS
-_FORGOTTEN = 1e-3  # A folded count below this is dropped.
 
 
 class Beliefs(NamedTuple):
     theta: Array  # [users, K]: each user's preference; the population's shares for one with no session.
-    phi: Array  # [spans, K]: each retained session's strategy; rows of other spans are undefined.
+    phi: Array  # [spans, K]: each retained session's strategy; the other spans' rows mean nothing.
+    past_phi: Array  # [past sessions, K]
+    past_counts: Array  # [users, K]: the past sessions' phi, summed with the newest of them at full weight.
 
 
-class Lens:
-    """A strategy model, set up for the action codes of one shard."""
+class _Sessions(NamedTuple):
+    """Scratch space for one user's sessions, oldest first."""
 
-    def __init__(
-        self, model: StrategyModel, vocabulary: Sequence[str], earlier: "Lens | None" = None
-    ) -> None:
-        """`earlier` saves work if it has the same model, and a vocabulary that this one extends."""
-        self.model = model
-        known = earlier.codes if earlier and earlier.model is model else np.empty(0, np.int32)
-        self.codes = np.concatenate([known, model.encode(vocabulary[len(known) :])])
-        names, seen = set(model.actions), earlier.unknown if earlier and len(known) else np.empty(0, np.bool_)
-        fresh = np.array([name not in names for name in vocabulary[len(known) : len(self.codes)]], np.bool_)
-        self.unknown = np.concatenate([seen, fresh])
-        self.numbers = np.array([_number(name) for name in model.ids], np.int32)
-        ids = [*model.ids, *model.merged]
-        self._index = np.full(max(map(_number, ids)) + 1, -1, np.int64)
-        for name in ids:
-            if (index := model.resolve(name)) is not None:
-                self._index[_number(name)] = index
-
-    def believe(self, state: PlayState) -> Beliefs:
-        """Run the local step for every user."""
-        model = self.model
-        return Beliefs(
-            *_believe(
-                *state.spans,
-                state.codes.values,
-                *state.folded,
-                self._index,
-                self.codes,
-                model.log_transitions,
-                model.prior,
-                model.shares,
-                model.decay,
-            )
-        )
-
-    def fold(self, state: PlayState, dropped: Listing) -> tuple[PlayState, Array]:
-        """Count in the sessions that are no longer retained. Also returns their `phi`."""
-        model, users = self.model, len(state.head.values)
-        phi = np.empty((len(dropped.users), len(model.ids)))
-        if not len(phi):
-            return state, phi
-        offsets = offsets_of(np.bincount(dropped.users, minlength=users))
-        out = np.empty(len(state.folded.values) + min(users, len(phi)) * len(model.ids), FOLDED)
-        out_offsets = np.zeros(users + 1, np.int64)
-        _fold(
-            dropped.spans,
-            offsets,
-            *dropped.codes,
-            *state.folded,
-            self._index,
-            self.numbers,
-            self.codes,
-            model.log_transitions,
-            model.prior,
-            model.decay,
-            phi,
-            out,
-            out_offsets,
-        )
-        folded = Ragged(out[: out_offsets[-1]], out_offsets)
-        return state._replace(folded=folded.where(folded.values["weight"] >= _FORGOTTEN)), phi
+    scores: Array
+    lengths: Array
+    rows: Array  # Where each one's phi goes: an index of a span, or ~(an index of a past session).
+    codes: Array
 
 
-def _number(strategy_id: str) -> int:
-    return int(strategy_id.removeprefix("s"))
+def believe(lens: Lens, state: PlayState, past: Past) -> Beliefs:
+    """Exactly, for every user."""
+    beliefs = _room(lens, state, past)
+    _believe(lens, state, past, np.ones(len(state.head.values), np.bool_), True, beliefs)
+    return beliefs
+
+
+def believe_roughly(lens: Lens, state: PlayState, users: Array) -> Beliefs:
+    """For the users in a mask. It is exact for those who have no past."""
+    past = no_past(len(users))
+    beliefs = _room(lens, state, past)
+    _believe(lens, state, past, users, False, beliefs)
+    return beliefs
+
+
+def refine(beliefs: Beliefs, lens: Lens, state: PlayState, past: Past, users: Array) -> Beliefs:
+    """Make the beliefs of the users in a mask exact, in place."""
+    beliefs = beliefs._replace(past_phi=np.empty((len(past.sessions.values), len(lens.prior))))
+    _believe(lens, state, past, users, True, beliefs)
+    return beliefs
+
+
+def _room(lens: Lens, state: PlayState, past: Past) -> Beliefs:
+    users = len(state.head.values)
+    rows = users, len(state.spans.values), len(past.sessions.values), users
+    return Beliefs(*[np.zeros((count, len(lens.prior))) for count in rows])
 
 
 @kernel
-def _score(
-    codes: Array, start: int, count: int, to_model: Array, log_t: Array, room: Array, out: Array
-) -> None:
-    for i in range(count):
-        room[i] = to_model[codes[start + i]]
-    score_session(room[:count], log_t, out)
-
-
-@kernel
-def _personal_prior(folded: Records, index: Array, prior: Array, weight: float, out: Array) -> None:
-    """The model's prior plus a user's folded counts, followed through merges."""
-    for k in range(len(prior)):
-        out[k] = prior[k]
-    for i in range(len(folded)):
-        if folded[i].strategy < len(index) and index[folded[i].strategy] >= 0:
-            out[index[folded[i].strategy]] += weight * folded[i].weight
-
-
-@kernel
-def _believe(
-    spans: Records,
-    span_offsets: Array,
-    codes: Array,
-    folded: Records,
-    folded_offsets: Array,
-    index: Array,
-    to_model: Array,
-    log_t: Array,
-    prior: Array,
-    shares: Array,
-    decay: float,
-) -> tuple[Array, Array]:
-    users, strategies = len(span_offsets) - 1, len(prior)
-    theta, phi = np.empty((users, strategies)), np.empty((len(spans), strategies))
-    scores, local_phi = np.empty((_MOST_RETAINED, strategies)), np.empty((_MOST_RETAINED, strategies))
-    weights, personal, a = np.empty(_MOST_RETAINED), np.empty(strategies), np.empty(strategies)
-    room = np.empty(MAX_SESSION_EVENTS, np.int32)
-    at = 0
-    for user in range(users):
-        begin, end = span_offsets[user], span_offsets[user + 1]
-        count = 0
-        for s in range(begin, end):
-            count += spans[s].age != NOT_RETAINED
-        if count == 0:
-            for k in range(strategies):
-                theta[user, k] = shares[k]
+def _believe(lens: Lens, state: PlayState, past: Past, users: Array, exact: bool, out: Beliefs) -> None:
+    strategies, most = len(lens.prior), 0
+    for user in range(len(users)):
+        most = max(most, past.sessions.offsets[user + 1] - past.sessions.offsets[user])
+    most += _MOST_RETAINED
+    own = _Sessions(
+        np.empty((most, strategies)),
+        np.empty(most, np.int64),
+        np.empty(most, np.int64),
+        np.empty(MAX_SESSION_EVENTS, np.int32),
+    )
+    weights, phi, prior, a = (
+        np.empty(most),
+        np.empty((most, strategies)),
+        np.empty(strategies),
+        np.empty(strategies),
+    )
+    for user in range(len(users)):
+        if not users[user]:
             continue
-        for s in range(begin, end):
-            if spans[s].age != NOT_RETAINED:
-                _score(codes, at, spans[s].actions, to_model, log_t, room, scores[count - 1 - spans[s].age])
-                at += spans[s].actions
-        weight = 1.0
-        for j in range(count - 1, -1, -1):
-            weights[j] = weight
-            weight *= decay
-        _personal_prior(
-            folded[folded_offsets[user] : folded_offsets[user + 1]], index, prior, weight, personal
-        )
-        local_step(scores[:count], weights[:count], personal, local_phi[:count], a)
-        total = 0.0
+        count = _score_retained(lens, state, user, own)
+        if exact:
+            count = _score_past(lens, state, past, user, own, count)
+        session_weights(own.lengths[:count], lens.decay, weights[:count])
+        _personal_prior(lens, state, user, exact, count, prior)
+        local_step(own.scores[:count], weights[:count], prior, phi[:count], a)
+
+        total = a.sum()
         for k in range(strategies):
-            total += a[k]
-        for k in range(strategies):
-            theta[user, k] = a[k] / total
-        for s in range(begin, end):
-            if spans[s].age != NOT_RETAINED:
-                for k in range(strategies):
-                    phi[s, k] = local_phi[count - 1 - spans[s].age, k]
-    return theta, phi
+            out.theta[user, k] = a[k] / total if count else lens.shares[k]
+            out.past_counts[user, k] = 0.0
+        for j in range(count):
+            row = own.rows[j]
+            for k in range(strategies):
+                if row >= 0:
+                    out.phi[row, k] = phi[j, k]
+                else:
+                    out.past_phi[~row, k] = phi[j, k]
+                    out.past_counts[user, k] = (
+                        lens.decay * out.past_counts[user, k] + (weights[j] > 0) * phi[j, k]
+                    )
 
 
 @kernel
-def _fold(
-    spans: Records,
-    offsets: Array,
-    codes: Array,
-    code_offsets: Array,
-    folded: Records,
-    folded_offsets: Array,
-    index: Array,
-    numbers: Array,
-    to_model: Array,
-    log_t: Array,
-    prior: Array,
-    decay: float,
-    phi: Array,
-    out: Records,
-    out_offsets: Array,
-) -> None:
-    strategies = len(prior)
-    scores, weights = np.empty((1, strategies)), np.empty(1)
-    personal, a = np.empty(strategies), np.empty(strategies)
-    room = np.empty(MAX_SESSION_EVENTS, np.int32)
-    weights[0] = 1.0
-    at = 0
-    for user in range(len(offsets) - 1):
-        # Counts stay under the ids they were made with, so that they mean the same after a rollback.
-        base = at
-        for i in range(folded_offsets[user], folded_offsets[user + 1]):
-            out[at] = folded[i]
-            at += 1
-        for s in range(offsets[user], offsets[user + 1]):
-            _score(codes, code_offsets[s], spans[s].actions, to_model, log_t, room, scores[0])
-            _personal_prior(out[base:at], index, prior, decay, personal)
-            local_step(scores, weights, personal, phi[s : s + 1], a)
-            if spans[s].folded:
-                continue
-            for i in range(base, at):
-                out[i].weight *= decay
-            for k in range(strategies):
-                i = base
-                while i < at and out[i].strategy != numbers[k]:
-                    i += 1
-                if i == at:
-                    out[i].strategy, out[i].weight = numbers[k], 0.0
-                    at += 1
-                out[i].weight += phi[s, k]
-        out_offsets[user + 1] = at
+def _score_retained(lens: Lens, state: PlayState, user: int, own: _Sessions) -> int:
+    """Returns how many there are."""
+    spans: Records = state.spans.values
+    begin, end, at, count = (
+        state.spans.offsets[user],
+        state.spans.offsets[user + 1],
+        state.codes.offsets[user],
+        0,
+    )
+    for s in range(begin, end):
+        count += spans[s].age != NOT_RETAINED
+    for s in range(begin, end):
+        if spans[s].age != NOT_RETAINED:
+            j, actions = count - 1 - spans[s].age, spans[s].actions
+            score_codes(lens, state.codes.values[at : at + actions], own.codes, own.scores[j])
+            own.lengths[j], own.rows[j] = actions, s
+            at += actions
+    return count
+
+
+@kernel
+def _score_past(lens: Lens, state: PlayState, past: Past, user: int, own: _Sessions, retained: int) -> int:
+    """Merge the past sessions with the retained ones, by time and from the end. Returns the new count."""
+    spans: Records = state.spans.values
+    sessions: Records = past.sessions.values
+    begin, end = past.sessions.offsets[user], past.sessions.offsets[user + 1]
+    if begin == end:
+        return retained
+    # A session that was reopened is retained again, and its old form is still in the past.
+    serials = np.empty(retained, np.int64)
+    for j in range(retained):
+        serials[j] = spans[own.rows[j]].serial
+    count = retained
+    for p in range(begin, end):
+        count += not _among(serials, sessions[p].serial)
+    j, at = count - 1, past.codes.offsets[user + 1]
+    for p in range(end - 1, begin - 1, -1):
+        session = sessions[p]
+        at -= session.bytes
+        if _among(serials, session.serial):
+            continue
+        while retained and spans[own.rows[retained - 1]].first_us >= session.first_us:
+            retained -= 1
+            own.lengths[j], own.rows[j] = own.lengths[retained], own.rows[retained]
+            for k in range(len(lens.prior)):
+                own.scores[j, k] = own.scores[retained, k]
+            j -= 1
+        codes = own.codes[: session.actions]
+        read_codes(past.codes.values, at, codes)
+        score_codes(lens, codes, own.codes, own.scores[j])
+        own.lengths[j], own.rows[j] = session.actions, ~p
+        j -= 1
+    return count
+
+
+@kernel
+def _among(values: Array, value: int) -> bool:
+    found = False
+    for i in range(len(values)):
+        found |= values[i] == value
+    return found
+
+
+@kernel
+def _personal_prior(lens: Lens, state: PlayState, user: int, exact: bool, count: int, out: Array) -> None:
+    """The model's prior, plus the counts of sessions that come before the `count` in hand."""
+    weight = lens.decay**count
+    cached: Ragged = state.past_counts
+    has_counts = not exact and cached.offsets[user + 1] - cached.offsets[user] == len(out)
+    for k in range(len(out)):
+        out[k] = lens.prior[k] + (weight * cached.values[cached.offsets[user] + k] if has_counts else 0.0)
+    if not exact:
+        heads: Records = state.head.values
+        weight *= lens.decay ** heads[user].past_sessions
+    early: Records = state.early_counts.values
+    for i in range(state.early_counts.offsets[user], state.early_counts.offsets[user + 1]):
+        if early[i].strategy < len(lens.heirs) and lens.heirs[early[i].strategy] >= 0:
+            out[lens.heirs[early[i].strategy]] += weight * early[i].weight

@@ -2,17 +2,21 @@
 
 import pyarrow as pa
 
-from .schema import EVENTS
+from .schema import EVENTS, conformed
 
 
 def pack(events: pa.Table) -> bytes:
-    """Events as one compressed Arrow record batch."""
+    """One compressed Arrow record batch, without the columns that are null throughout."""
+    filled = events.select(
+        [place for place, column in enumerate(events.columns) if column.null_count < len(column)]
+    )
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    with pa.ipc.new_stream(sink, EVENTS, options=options) as writer:
-        writer.write_table(events.combine_chunks())
+    with pa.ipc.new_stream(sink, filled.schema, options=options) as writer:
+        writer.write_table(filled.combine_chunks())
     return sink.getvalue().to_pybytes()
 
 
 def unpack(packed: bytes | memoryview) -> pa.Table:
-    return pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+    stream = pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False))
+    return conformed(stream.read_all(), EVENTS)

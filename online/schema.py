@@ -1,12 +1,44 @@
-"""The events that the engine takes, and the rows that it publishes and the archive keeps."""
+"""Events, sessions and purchases, with each field declared once.
+
+Decoding, routing, deltas, the archive, the topics and the exports follow from these. An optional field can be
+added with no upgrade: rows that were stored without it read as null there.
+"""
 
 import enum
 from typing import Annotated, NamedTuple
 
 import msgspec
 import pyarrow as pa
+from msgspec import inspect
 
 TIME = pa.timestamp("us", "UTC")
+TEXTS_BY_NAME, NUMBERS_BY_NAME = pa.map_(pa.string(), pa.string()), pa.map_(pa.string(), pa.float64())
+TimeText = Annotated[str, msgspec.Meta(extra_json_schema={"format": "date-time"})]
+
+_PLAIN_TYPES = {
+    inspect.StrType: pa.string(),
+    inspect.IntType: pa.int64(),
+    inspect.FloatType: pa.float64(),
+    inspect.BoolType: pa.bool_(),
+}
+
+
+def arrow_type(kind: inspect.Type) -> pa.DataType:
+    """The column that holds the values of a Struct's field."""
+    match kind:
+        case inspect.Metadata(extra_json_schema={"format": "date-time"}):
+            return TIME
+        case inspect.Metadata():
+            return arrow_type(kind.type)
+        case inspect.UnionType():  # With None.
+            return arrow_type(kind.types[0])
+        case inspect.ListType():
+            return pa.list_(arrow_type(kind.item_type))
+        case inspect.DictType():
+            return pa.map_(pa.string(), arrow_type(kind.value_type))
+        case inspect.StructType():
+            return pa.struct([(field.name, arrow_type(field.type)) for field in kind.fields])
+    return _PLAIN_TYPES[type(kind)]
 
 
 class EventKind(enum.IntEnum):
@@ -69,6 +101,20 @@ class Basket(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
     order_id: Annotated[str | None, _means("The same user's repeat of an order is a duplicate.")] = None
     copy: int = 0  # How many of the same item came before this one in its event.
 
+    @property
+    def is_choice(self) -> bool:
+        """A refund is not, and nor is spending that names no item."""
+        return not self.amount or (self.amount > 0 and self.item is not None)
+
+
+_BASKET = inspect.type_info(Basket)
+assert isinstance(_BASKET, inspect.StructType)
+BASKET_COLUMNS = [
+    pa.field(field.name, arrow_type(field.type))
+    for field in _BASKET.fields
+    if isinstance(field.type, inspect.Metadata)
+]
+
 
 # Rows are in arrival order, which breaks ties of time and sequence.
 EVENTS = pa.schema(
@@ -97,6 +143,8 @@ SESSIONS = pa.schema(
         ("deleted", pa.bool_()),
         ("strategy", pa.string()),
         ("probability", pa.float64()),
+        ("dimensions", TEXTS_BY_NAME),
+        ("measures", NUMBERS_BY_NAME),
         ("recorded_ms", pa.int64()),
     ]
 )
@@ -107,11 +155,10 @@ PURCHASES = pa.schema(
         ("revision", pa.int32()),  # Rises when the purchase's offer arrives after it.
         ("user_id", pa.string()),
         ("timestamp", TIME),
-        ("item", pa.string()),
-        ("offered", pa.list_(pa.string())),
-        ("category", pa.string()),
-        ("prices", pa.list_(pa.float64())),
-        ("features", pa.map_(pa.string(), pa.list_(pa.float64()))),
+        *BASKET_COLUMNS,
+        ("session_id", pa.string()),
+        ("dimensions", TEXTS_BY_NAME),
+        ("measures", NUMBERS_BY_NAME),
         ("recorded_ms", pa.int64()),
     ]
 )
@@ -126,6 +173,15 @@ REJECTS = pa.schema(
         ("recorded_ms", pa.int64()),
     ]
 )
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With the schema's columns, in its order. Any that the table lacks is null."""
+    if table.schema == schema:
+        return table
+    present = set(table.column_names)
+    columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
 def erasure(user_id: str) -> pa.Table:

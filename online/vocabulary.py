@@ -1,16 +1,24 @@
-"""The codes that stand for action names in one shard's stored state."""
+"""The codes that stand for action names in one shard's stored state.
+
+The first names to come get the codes from 0. When an id leaks into names there is no end of them, so a later
+name *overflows*: its code is a hash, by which any model can know it, and each event carries the name itself
+among its `attributes`.
+"""
 
 from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 
-from ..models.strategies.model import OTHER
-from .beliefs import Lens
-from .model import Model
-from .ragged import Array
+from .ragged import Array, hashes, text_bytes
 
-MAX_NAMES = 250_000  # Later names are stored as `other`. A model keeps far fewer: the commonest.
+MAX_NAMES = 10_000
+OVERFLOW = 1 << 30  # The lowest of the hashed codes.
+
+
+def overflow_codes(names: pa.Array) -> Array:
+    hashed = hashes(text_bytes(names))
+    return ((hashed ^ hashed >> 32) & OVERFLOW - 1 | OVERFLOW).astype(np.int32)
 
 
 class Vocabulary:
@@ -20,32 +28,23 @@ class Vocabulary:
         self.names = list(names)
         self._codes = {name: code for code, name in enumerate(self.names)}
         self._arrow = pa.array([], pa.string())
-        self._lens: Lens | None = None
 
-    def encode(self, names: Iterable[str]) -> Array:
-        """The codes of some names, with new ones added."""
-        codes = self._codes
-        return np.array([codes[name] if name in codes else self._add(name) for name in names], np.int32)
+    def encode(self, names: pa.Array) -> Array:
+        """The codes of some different names. New ones are added while there is room."""
+        codes, texts = self._codes, names.to_numpy(zero_copy_only=False).tolist()
+        for name in [name for name in texts if name not in codes][: max(MAX_NAMES - len(codes), 0)]:
+            codes[name] = len(self.names)
+            self.names.append(name)
+        found = np.array([codes.get(name, OVERFLOW) for name in texts], np.int32)
+        return np.where(found < OVERFLOW, found, overflow_codes(names)) if OVERFLOW in found else found
 
-    def decode(self, codes: Array) -> pa.Array:
+    def decode(self, codes: Array, overflow_names: pa.Array) -> pa.Array:
+        """`overflow_names` has one for each code that is a hash."""
         arrow = self._arrow
         if len(arrow) < len(self.names):
             arrow = self._arrow = pa.concat_arrays([arrow, pa.array(self.names[len(arrow) :], pa.string())])
+        if len(overflow_names):
+            hashed = codes >= OVERFLOW
+            codes = np.where(hashed, len(arrow) + np.cumsum(hashed) - 1, codes)
+            arrow = pa.concat_arrays([arrow, overflow_names])
         return arrow.take(pa.array(codes))
-
-    def lens(self, model: Model) -> Lens | None:
-        """The model's strategies for these codes; None if it has none."""
-        if model.strategies is None:
-            return None
-        lens = self._lens
-        if lens is None or lens.model is not model.strategies or len(lens.codes) < len(self.names):
-            lens = self._lens = Lens(model.strategies, self.names, lens)
-        return lens
-
-    def _add(self, name: str) -> int:
-        if len(self.names) >= MAX_NAMES:
-            name = OTHER
-        if name not in self._codes:
-            self._codes[name] = len(self.names)
-            self.names.append(name)
-        return self._codes[name]

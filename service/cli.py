@@ -66,10 +66,10 @@ def _expected_errors() -> tuple[type[Exception], ...]:
 
     from ..batch.job import RefitError
     from ..consumers.decode.errors import IntakeError
-    from ..consumers.embedded.engine import FolderError
     from ..consumers.kafka.client.clients import SetupError
     from ..consumers.transport import UnavailableError
     from ..online.formats import FormatError
+    from ..storage.lock import FolderError
     from ..storage.models import ModelError
     from .settings import SettingsError
 

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import msgspec.inspect
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..models.strategies.inference import infer
+from ..online.answers import UserAnswer
 from ..online.engine.shard import Shard
 from ..online.model import Model
 from ..online.model_inputs import to_sessions
-from ..online.schema import PURCHASES, REJECTS, SESSIONS
+from ..online.schema import PURCHASES, REJECTS, SESSIONS, TIME, arrow_type
 from ..online.user_keys import KEY_SPACE
 from ..storage.archive.archive import Archive, View
 from ..storage.archive.parts import RowKind
@@ -26,21 +28,8 @@ from ..storage.users import UserStore, stored_shard
 from .settings import Settings
 from .strategies import list_strategies
 
-_WEIGHTS = pa.map_(pa.string(), pa.float64())
-_CURRENT = pa.struct([("actions", pa.int64()), ("strategy", pa.string()), ("strategies", _WEIGHTS)])
-_USERS = pa.schema(
-    [
-        ("user_id", pa.string()),
-        ("known", pa.bool_()),
-        ("model_version", pa.int64()),
-        ("actions", pa.int64()),
-        ("sessions", pa.int64()),
-        ("purchases", pa.int64()),
-        ("strategy", pa.string()),
-        ("strategies", _WEIGHTS),
-        ("current_session", _CURRENT),
-    ]
-)
+_USERS = pa.schema(arrow_type(msgspec.inspect.type_info(UserAnswer)))
+_USERS_AS_TEXT = pa.schema(field.with_type(pa.string()) if field.type == TIME else field for field in _USERS)
 _STRATEGIES = pa.schema(
     [
         ("id", pa.string()),
@@ -96,7 +85,7 @@ class Exporter:
         with self._database.snapshot():
             model, shards, done = self._models.serving(), self._shards(), 0
             for answers in (answers for shard in shards for answers in shard.answers(model)):
-                yield pa.Table.from_pylist(msgspec.to_builtins(answers), _USERS)
+                yield pa.Table.from_pylist(msgspec.to_builtins(answers), _USERS_AS_TEXT).cast(_USERS)
                 done += len(answers)
                 self._advance(done, sum(shard.totals.users for shard in shards))
 

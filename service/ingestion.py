@@ -8,17 +8,21 @@ from pathlib import Path
 from ..consumers.decode.decoder import Decoder
 from ..consumers.decode.errors import IntakeError
 from ..consumers.decoded import Reject
-from ..consumers.embedded.engine import EmbeddedEngine
+from ..consumers.embedded.engine import BulkEngine, EmbeddedEngine
+from ..consumers.embedded.erasure import UnfinishedIngest
 from ..consumers.files.ahead import read_ahead
 from ..consumers.files.chunks import Chunk
 from ..consumers.files.sources import STDIN
 from ..consumers.pipeline import PipelineThread
+from ..online.attributes import MAX_NAMES
 from ..online.counts import Counts
 from ..online.engine.step import ShardTotals
 from ..storage.archive.archive import Archive
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from .settings import Settings
+
+_CROWDED = f"a session or a user had more than {MAX_NAMES} dimensions or measures, so the oldest gave way"
 
 
 @dataclass
@@ -27,6 +31,7 @@ class Ingested:
     skipped: int = 0  # Records that an earlier run had read.
     reasons: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Reject] = field(default_factory=dict)  # The first reject for each reason.
+    trimmed: Counter[str] = field(default_factory=Counter)  # The causes of `counts.trimmed`, in words.
     totals: ShardTotals = field(default_factory=ShardTotals)  # Of the whole data folder, afterwards.
     error: str | None = None  # Why some file could not be used. The others are in.
 
@@ -39,15 +44,21 @@ def ingest(
     database = Database(settings.folder)
     archive, result = Archive(database, settings.archive), Ingested()
     with (
-        EmbeddedEngine(archive, ModelStore(database), settings.sessions, bulk=rereadable) as engine,
+        (BulkEngine if rereadable else EmbeddedEngine)(
+            archive, ModelStore(database), settings.sessions
+        ) as engine,
         PipelineThread("archive") as archiving,
         PipelineThread("commit") as committing,
     ):
+        unfinished = UnfinishedIngest(database, [ascii(str(path.resolve())) for path in files])
 
         def commit(chunk: Chunk) -> None:
-            result.counts += engine.commit(chunk.decoded, chunk.marks).counts
+            decoded = unfinished.without_erased(chunk.decoded)
+            counts = engine.commit(decoded, chunk.marks).counts
+            result.counts += counts
+            result.trimmed += decoded.trimmed + Counter({_CROWDED: counts.trimmed - decoded.trimmed.total()})
             result.skipped += chunk.skipped
-            for reject in chunk.decoded.rejects:
+            for reject in decoded.rejects:
                 result.reasons[reject.reason] += 1
                 result.examples.setdefault(reject.reason, reject)
             advance(chunk.done, chunk.total)
@@ -63,6 +74,10 @@ def ingest(
         committing.wait()
         archiving.wait()
         result.totals = engine.shard.totals
+    if not result.error:
+        unfinished.finish()
+    elif not (result.counts.received or result.skipped):
+        unfinished.withdraw()
     archive.maintain()
     database.scrub()  # Puts it all on the disk.
     return result

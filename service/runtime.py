@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Protocol, Self
 
 from ..batch.schedule import Schedule
 from ..consumers.decode.decoder import Decoder
-from ..consumers.embedded.engine import claim_folder
 from ..consumers.embedded.transport import EmbeddedTransport
 from ..consumers.transport import Commit, Status, Transport
 from ..models import choice
@@ -20,6 +19,7 @@ from ..online.monitor import quality
 from ..online.monitor.quality import Quality
 from ..storage.archive.archive import Archive
 from ..storage.database import Database
+from ..storage.lock import claim_folder
 from ..storage.models import ModelStore
 from .erasure import Purger
 from .metrics import Metrics, Reading

@@ -43,6 +43,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     strategies: StrategySettings = StrategySettings()
     choices: ChoiceSettings = ChoiceSettings()
 
+    def __post_init__(self) -> None:
+        if not self.sessions.retention_days:
+            sessions = msgspec.structs.replace(self.sessions, retention_days=self.archive.retention_days)
+            msgspec.structs.force_setattr(self, "sessions", sessions)
+
     @property
     def folder(self) -> Path:
         return Path(self.data).expanduser()

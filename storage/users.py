@@ -1,5 +1,6 @@
 """The user store: each shard's entries as of its last checkpoint, and the deltas since."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
@@ -100,10 +101,14 @@ class UserStore:
 
 
 def stored_shard(
-    store: UserStore, index: int, settings: SessionSettings, models: Callable[[int], Model | None]
+    store: UserStore,
+    index: int,
+    settings: SessionSettings,
+    models: Callable[[int], Model | None],
+    now: Callable[[], float] = time.time,
 ) -> Shard:
     """A shard as last committed. Beside a running engine, make and use it inside one database snapshot."""
-    shard = Shard(store, index, settings)
+    shard = Shard(store, index, settings, now=now)
     for delta in store.deltas(index, shard.sequence):
         shard.replay(Delta.decode(delta), models)
     return shard

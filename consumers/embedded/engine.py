@@ -1,70 +1,34 @@
 """The engine on a data folder, with no broker: a commit is one SQLite transaction."""
 
-import sqlite3
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from types import TracebackType
 from typing import Self
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 
-from ...online.engine.entries import Entry
 from ...online.engine.settings import SessionSettings
+from ...online.engine.step import Step
 from ...online.schema import erasure
 from ...storage.archive import catalogue
 from ...storage.archive.archive import Archive
-from ...storage.database import Database
+from ...storage.lock import claim_folder
 from ...storage.models import ModelStore
 from ...storage.users import UserStore, stored_shard
-from ..decoded import Decoded, rejects_table
+from ..commit import commit
+from ..decoded import Decoded, Reject, rejects_table
 from ..transport import Commit
 
-_TABLES = """
+TABLES = """
 CREATE TABLE IF NOT EXISTS file_marks (key TEXT PRIMARY KEY, mark BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS erasure_requests (id INTEGER PRIMARY KEY AUTOINCREMENT, user_id TEXT NOT NULL);
 -- Requests that found no such user, until the one who asked has heard.
 CREATE TABLE IF NOT EXISTS erasure_misses (id INTEGER PRIMARY KEY);
-CREATE TABLE IF NOT EXISTS transport (name TEXT NOT NULL);
 """
 _UNWRITTEN_BYTES = 64 << 20
-
-
-class FolderError(Exception):
-    """This engine cannot have the data folder. The message is for users."""
-
-
-class FolderInUseError(FolderError):
-    pass
-
-
-def claim_folder(database: Database, transport: str, wait_seconds: float = 2.0) -> FileLock:
-    """Become the one engine of a folder, until the lock is released or the process ends.
-
-    A folder belongs to the transport, "embedded" or "kafka", that first claimed it.
-    """
-    database.define(_TABLES)
-    with database.write() as connection:
-        connection.execute(
-            "INSERT INTO transport SELECT ? WHERE NOT EXISTS (SELECT * FROM transport)", (transport,)
-        )
-        (owner,) = connection.execute("SELECT name FROM transport").fetchone()
-    if owner != transport:
-        use = (
-            "is a Kafka cluster's: pass --kafka" if owner == "kafka" else "holds embedded data: drop --kafka"
-        )
-        raise FolderError(f"The data folder {database.folder} {use}, or choose another folder with --data.")
-    lock = FileLock(database.folder / "engine.lock", thread_local=False)
-    try:
-        lock.acquire(timeout=wait_seconds)
-    except Timeout:
-        raise FolderInUseError(
-            f"Another Playstyle engine is using the data folder {database.folder}."
-            " Stop it, send it the events with `playstyle send`, or choose another folder with --data."
-        ) from None
-    return lock
 
 
 @dataclass
@@ -73,29 +37,22 @@ class _Unwritten:
 
     rows: list[catalogue.PackedRows] = field(default_factory=list)
     marks: dict[str, bytes] = field(default_factory=dict)
+    requests: dict[int, bool] = field(default_factory=dict)  # Erasures done, and whether each found its user.
 
     def __bool__(self) -> bool:
         return bool(self.rows or self.marks)
 
 
 class EmbeddedEngine:
-    """Commits on the caller's thread. Use it as a context manager, or call `close`.
-
-    `bulk` is for input that can be read again from its marks. Commits then reach the disk only with a
-    checkpoint, which spares writing each delta and wiping it again.
-    """
+    """Commits on the caller's thread. Use it as a context manager, or call `close`."""
 
     def __init__(
-        self,
-        archive: Archive,
-        models: ModelStore,
-        settings: SessionSettings,
-        wait_seconds: float = 2.0,
-        bulk: bool = False,
+        self, archive: Archive, models: ModelStore, settings: SessionSettings, wait_seconds: float = 2.0
     ) -> None:
         self._database, self._archive, self._models = archive.database, archive, models
-        self._settings, self._bulk = settings, bulk
+        self._settings = settings
         self._lock = claim_folder(self._database, "embedded", wait_seconds)
+        self._database.define(TABLES)
         self._store = UserStore(self._database)
         self._load()
 
@@ -116,45 +73,19 @@ class EmbeddedEngine:
 
         The step's `duplicate` mask begins with the input's events.
         """
-        began = time.monotonic()
         if self._failed:
             self._load()
         self._failed = True
-        shard, model, unwritten = self.shard, self._models.serving(), self._unwritten
+        self._unwritten.marks |= marks or {}
         requests = self._database.connection.execute("SELECT id, user_id FROM erasure_requests").fetchall()
+        self._unwritten.requests = {request: self._knows(user_id, decoded) for request, user_id in requests}
         events = pa.concat_tables([decoded.events, *[erasure(user_id) for _, user_id in requests]])
-        strangers = {user_id for _, user_id in requests if not self._knows(user_id, decoded)}
-        delta = shard.plan(events.combine_chunks(), model, closing)
-        step = delta and shard.run(delta, model)
-        recorded_ms = step.header.recorded_ms if step else int(1000 * time.time())
-        unwritten.marks |= marks or {}
-        if step:
-            unwritten.rows += Archive.pack(step.sessions, step.purchases)
-        if decoded.rejects:
-            # Dated just before the step, so that an erasure in it covers them.
-            unwritten.rows += Archive.pack(rejects=rejects_table(decoded.rejects, recorded_ms - 1))
-        # An erasure is written as a checkpoint, since the deltas before it hold the user's events.
-        checkpoint = bool(step and (shard.checkpoint_due or step.erased))
-        checkpoint |= sum(len(entry.data) for entry in unwritten.rows) > _UNWRITTEN_BYTES
-        if checkpoint or (not self._bulk and (step or unwritten)):
-            with self._writing() as connection:
-                if checkpoint:
-                    self._write_checkpoint([*shard.checkpoint(), *(step.changes.items() if step else ())])
-                elif delta:
-                    self._store.add_delta(0, delta.header.sequence, delta.encode())
-                self._archive.erase(step.erased if step else (), recorded_ms)
-                for request, user_id in requests:
-                    connection.execute("DELETE FROM erasure_requests WHERE id = ?", (request,))
-                    if user_id in strangers:
-                        connection.execute("INSERT INTO erasure_misses VALUES (?)", (request,))
-        counts = decoded.counts
-        if step:
-            shard.apply(step)
-            counts += step.counts
-        if checkpoint:
-            shard.checkpointed()
+        work, store = [(self.shard, events.combine_chunks())], partial(self._store_steps, decoded.rejects)
+        done = commit(work, decoded, self._models.serving(), store, closing)
+        if self._stored_sequence > self.shard.checkpoint_sequence:
+            self.shard.checkpointed()
         self._failed = False
-        return Commit(counts, decoded.rejects, [step] if step else [], time.monotonic() - began, None)
+        return done
 
     def probe(self) -> None:
         """Raise unless the disk has room for a commit: an idle engine writes nothing that would show it."""
@@ -171,8 +102,7 @@ class EmbeddedEngine:
     def close(self) -> None:
         try:
             if not self._failed and (self._unwritten or self.shard.sequence > self.shard.checkpoint_sequence):
-                with self._writing():
-                    self._write_checkpoint(self.shard.checkpoint())
+                self._write_checkpoint(None)
         finally:
             self._lock.release()
 
@@ -181,40 +111,56 @@ class EmbeddedEngine:
 
     def _load(self) -> None:
         self.shard = stored_shard(self._store, 0, self._settings, self._models.get)
+        self._stored_sequence = self.shard.checkpoint_sequence  # Of the checkpoint on disk.
         self._unwritten, self._failed = _Unwritten(), False
 
+    def _store_steps(self, rejects: Sequence[Reject], steps: Sequence[Step]) -> None:
+        step, unwritten = steps[0] if steps else None, self._unwritten
+        recorded_ms = step.header.recorded_ms if step else int(1000 * time.time())
+        if step:
+            unwritten.rows += Archive.pack(step.sessions, step.purchases)
+        if rejects:  # Dated just before the step, so that an erasure in it covers them.
+            unwritten.rows += Archive.pack(rejects=rejects_table(rejects, recorded_ms - 1))
+        # An erasure is written as a checkpoint, since the deltas before it hold the user's events.
+        due = step and (self.shard.checkpoint_due or step.erased)
+        if due or sum(len(rows.data) for rows in unwritten.rows) > _UNWRITTEN_BYTES:
+            self._write_checkpoint(step)
+        else:
+            self._write_delta(step)
+
+    def _write_delta(self, step: Step | None) -> None:
+        if step or self._unwritten:
+            with self._writing():
+                if step:
+                    self._store.add_delta(0, step.header.sequence, step.delta.encode())
+
+    def _write_checkpoint(self, step: Step | None) -> None:
+        """Of the shard as it will stand after the step."""
+        with self._writing():
+            self._store.write(0, [*self.shard.checkpoint(), *(step.changes.items() if step else ())])
+            self._store.drop_deltas(0)
+            if step:
+                self._archive.erase(step.erased, step.header.recorded_ms)
+        self._stored_sequence = step.header.sequence if step else self.shard.sequence
+
     @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
+    def _writing(self) -> Iterator[None]:
         """A transaction that takes with it all that is unwritten."""
         with self._database.write() as connection:
-            yield connection
+            yield
             self._archive.add(self._unwritten.rows)
             connection.executemany(
                 "INSERT OR REPLACE INTO file_marks VALUES (?, ?)", self._unwritten.marks.items()
             )
+            for request, known in self._unwritten.requests.items():
+                connection.execute("DELETE FROM erasure_requests WHERE id = ?", (request,))
+                if not known:
+                    connection.execute("INSERT INTO erasure_misses VALUES (?)", (request,))
         self._unwritten = _Unwritten()
 
-    def _write_checkpoint(self, entries: list[Entry]) -> None:
-        self._store.write(0, entries)
-        self._store.drop_deltas(0)
 
+class BulkEngine(EmbeddedEngine):
+    """For input that can be read again from its marks. Commits reach the disk only with a checkpoint."""
 
-def forget(archive: Archive, models: ModelStore, settings: SessionSettings, user_id: str) -> bool:
-    """Erase a user, by way of the folder's engine if one is running. Returns whether they were known."""
-    database = archive.database
-    with suppress(FolderInUseError):
-        claim_folder(database, "embedded", 0).release()
-    with database.write() as connection:
-        request = connection.execute("INSERT INTO erasure_requests VALUES (NULL, ?)", (user_id,)).lastrowid
-    query = "SELECT 1 FROM erasure_requests WHERE id = ?"
-    while database.connection.execute(query, (request,)).fetchall():
-        with (
-            suppress(FolderInUseError),
-            EmbeddedEngine(archive, models, settings, wait_seconds=0.2) as engine,
-        ):
-            engine.commit(Decoded())
-    with database.write() as connection:
-        missed = connection.execute("DELETE FROM erasure_misses WHERE id = ?", (request,)).rowcount
-    archive.maintain(force=True)
-    database.scrub()
-    return not missed
+    def _write_delta(self, step: Step | None) -> None:
+        """This spares writing each delta and wiping it again."""

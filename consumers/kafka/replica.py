@@ -138,7 +138,8 @@ class Replica:
             if (model := models(delta.header.model_version)) is None:
                 break
             step = self.shard.run(delta, model)
-            self._apply(step, encoded)
+            self._keep_delta(step, encoded)
+            self.shard.apply(step)
             self._deltas.popleft()
             if self._served is self.shard:
                 yield step
@@ -187,7 +188,7 @@ class Replica:
         return Records(self.partition.topic, pa.array(keys), pa.array(parts), self.index, compress=False)
 
     def committed(self, step: Step, position: int) -> None:
-        self._apply(step, self._sent)
+        self._keep_delta(step, self._sent)
         self.position, self._sent = position, b""
 
     def checkpoint_records(self) -> Records:
@@ -202,9 +203,8 @@ class Replica:
         self.position, self._delta_keys = position, []
         self._scrub(entries)
 
-    def _apply(self, step: Step, encoded: bytes) -> None:
+    def _keep_delta(self, step: Step, encoded: bytes) -> None:
         self._store.add_delta(self.index, step.header.sequence, encoded)  # For `export` beside this process.
-        self.shard.apply(step)
 
     def _save(self, entries: list[Entry], position: int, marker_ms: int) -> None:
         with self._store.database.write() as connection:

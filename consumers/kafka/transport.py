@@ -17,11 +17,11 @@ from ...online.engine.step import ShardTotals, Step
 from ...online.formats import FormatError
 from ...online.player import Player
 from ...storage.database import Database
+from ...storage.lock import claim_folder
 from ...storage.models import ModelStore
 from ...storage.users import UserStore
 from ..decode.decoder import Decoder
 from ..decoded import Decoded
-from ..embedded.engine import claim_folder
 from ..roles import Role
 from ..transport import Observer, Status, UnavailableError
 from .client.clients import SetupError

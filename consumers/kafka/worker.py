@@ -3,21 +3,23 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 from kafka import TopicPartition
 from kafka.errors import InconsistentTopicIdError
 
+from ...online.engine.shard import Shard
 from ...online.engine.step import ShardTotals, Step
 from ...online.schema import EVENTS
 from ...storage.models import ModelStore
+from ..commit import commit
 from ..decode.decoder import Decoder
 from ..decoded import Decoded
 from ..roles import Role
-from ..transport import Commit, Observer
+from ..transport import Observer
 from .client import clients
 from .client.group import Assignment, Membership, fence_departed
 from .client.reader import end_offsets
@@ -34,7 +36,6 @@ from .topics import Layout, Topics, describe
 
 _GATHER_SECONDS = 3.0  # Under backlog, the longest that a commit is put off to make it larger.
 _CHECKPOINT_SECONDS = 0.1  # After this, further checkpoints wait for the next commit, unless under backlog.
-_TRANSACTION_USERS = 30_000  # Past this, further shards get a transaction of their own.
 _NO_EVENTS = EVENTS.empty_table()
 
 
@@ -204,43 +205,46 @@ class Worker:
 
     def _transact(self, inbox: Inbox, decoded: Decoded, waiting: deque[Replica]) -> None:
         """Route `decoded`, and run some of the waiting shards."""
-        began, topics = time.monotonic(), self._topics
+        moved: dict[TopicPartition, int] = {}
 
-        # 1. Work out what is to happen. Nothing changes yet.
-        model, records = self._parts.models.serving(), []
-        steps: dict[Replica, Step] = {}
-        while waiting and sum(len(step.changes) for step in steps.values()) < _TRANSACTION_USERS:
-            replica = waiting.popleft()
-            events = pa.concat_tables(inbox.routed.pop(replica.index, [_NO_EVENTS]))
-            if delta := replica.shard.plan(events, model):
-                steps[replica] = replica.shard.run(delta, model)
-                records.append(replica.delta_records(delta))
-        later = {TopicPartition(topics.routed, replica.index) for replica in waiting}
-        moved = {partition: inbox.positions.pop(partition) for partition in inbox.positions.keys() - later}
-        if not (steps or moved):
+        def work() -> Iterator[tuple[Shard, pa.Table]]:
+            while waiting:
+                replica = waiting.popleft()
+                yield replica.shard, pa.concat_tables(inbox.routed.pop(replica.index, [_NO_EVENTS]))
+
+        def store(steps: Sequence[Step]) -> None:
+            later = {TopicPartition(self._topics.routed, replica.index) for replica in waiting}
+            moved.update(
+                {partition: inbox.positions.pop(partition) for partition in inbox.positions.keys() - later}
+            )
+            if steps or moved:
+                self._store(steps, decoded, inbox.input_arrived_ms, moved)
+
+        done = commit(work(), decoded, self._parts.models.serving(), store)
+        if not (done.steps or moved):
             return
-        if decoded.events.num_rows:
-            records.append(route(topics.routed, decoded.events, self._layout.shards, inbox.input_arrived_ms))
-        records += step_records(topics, list(steps.values()))
-        records += reject_records(topics, decoded.rejects, int(1000 * time.time()))
-        records.append(position_records(topics, self._layout, moved))
-
-        # 2. Commit it, with the positions, all or nothing.
-        ends = self._write(records, moved)
-
-        # 3. Let it take effect here.
-        for replica, step in steps.items():
-            replica.committed(step, ends[replica.partition])
-        counts = decoded.counts
-        counts = sum((step.counts for step in steps.values()), counts)
-        if steps or counts.received:
+        if done.steps or done.counts.received:
             waited = time.time() - inbox.routed_arrived_ms / 1000
             freshness = max(waited, 0) if inbox.routed_arrived_ms < NEVER else None
-            seconds = time.monotonic() - began
-            self._parts.observer(Commit(counts, decoded.rejects, list(steps.values()), seconds, freshness))
+            self._parts.observer(replace(done, freshness_seconds=freshness))
         self._positions |= moved
-        self._has_run |= bool(steps or inbox.input_arrived_ms < NEVER)
+        self._has_run |= bool(done.steps or inbox.input_arrived_ms < NEVER)
         self._next_commit = time.monotonic() + self._parts.settings.commit_seconds
+
+    def _store(
+        self, steps: Sequence[Step], decoded: Decoded, arrived_ms: int, moved: dict[TopicPartition, int]
+    ) -> None:
+        topics = self._topics
+        records = [self._owned[step.shard].delta_records(step.delta) for step in steps]
+        if decoded.events.num_rows:
+            records.append(route(topics.routed, decoded.events, self._layout.shards, arrived_ms))
+        records += step_records(topics, steps)
+        records += reject_records(topics, decoded.rejects, int(1000 * time.time()))
+        records.append(position_records(topics, self._layout, moved))
+        ends = self._write(records, moved)
+        for step in steps:
+            replica = self._owned[step.shard]
+            replica.committed(step, ends[replica.partition])
 
     def _checkpoint_some(self, backlog: bool) -> None:
         deadline = time.monotonic() + (_GATHER_SECONDS if backlog else _CHECKPOINT_SECONDS)

@@ -6,8 +6,9 @@ import pyarrow as pa
 from ..formats import check_format
 from ..packing import pack, unpack
 from ..schema import EVENTS
+from ..sessions.timing import Timing
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -17,9 +18,26 @@ class Header(msgspec.Struct, frozen=True):
     model_version: int
     gap_ms: int
     lateness_ms: int
+    final_before_ms: int  # What went to the trail before this wall time is final, whatever the clock says.
+    expired_before_ms: int  # What was stored before this has outlived the retention.
     wake: list[bytes] = []  # The keys of users to look at though they have no event.
     closing: bool = False  # Close the open sessions of every user in this delta.
     swept: bool = False  # With this delta, every user has been seen under its model.
+    keeps_newest: bool = True  # These two are as in `Timing`.
+    doubts_clocks: bool = True
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(
+            self.clock_ms,
+            1000 * self.recorded_ms,
+            1000 * self.gap_ms,
+            self.lateness_ms,
+            self.expired_before_ms // 1000,
+            self.closing,
+            self.keeps_newest,
+            self.doubts_clocks,
+        )
 
 
 class _Stored(msgspec.Struct):

@@ -9,7 +9,8 @@ from typing import Protocol
 
 from ..sessions.state import due_ms
 
-PLAY, SHOP, TRAIL, NAMES, META = b"p", b"s", b"t", b"n", b"m"
+PLAY, PAST, SHOP = USER_KINDS = b"p", b"h", b"s"  # The name is the user's id.
+TRAIL, NAMES, META = b"t", b"n", b"m"
 _ENTRY_BYTES = 150  # What Python spends on an entry besides its value.
 
 Entry = tuple[bytes, bytes | None]  # A value of None deletes.

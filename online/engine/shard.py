@@ -1,17 +1,14 @@
 """The engine for one shard of users, which knows nothing of Kafka, HTTP or files.
 
-A transport commits in this order:
-
-1. `plan` a delta from the events in hand, and `run` it. Nothing has changed yet.
-2. Commit the delta, the step's outputs and the input's position, all or nothing.
-3. `apply` the step.
-4. When `checkpoint_due`, commit the `checkpoint` in place of the deltas so far, write it to the user
-   store, and call `checkpointed`.
+It changes in steps: `plan` a delta and `run` it, which changes nothing; make the delta durable; and then
+`apply` the step. See `consumers/commit.py`. When `checkpoint_due`, the transport commits the
+`checkpoint` in place of the deltas so far, writes it to the user store, and calls `checkpointed`.
 
 After a commit that failed, or whose outcome is unknown, drop the shard. A new one starts from the store's
 checkpoint and `replay`s the deltas that were committed since.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -21,36 +18,44 @@ import numpy as np
 import pyarrow as pa
 
 from ..answers import Standings, UserAnswer
+from ..beliefs import Beliefs, believe
 from ..formats import check_format
+from ..lens import Lenses
 from ..model import Model
+from ..past import Past
 from ..player import Player
-from ..sessions.advance import open_sessions
-from ..sessions.state import PlayState, unpack
+from ..sessions.advance import held_sessions
+from ..sessions.state import PlayState, has_past, unpack
 from ..tables import Tables
 from ..vocabulary import Vocabulary
 from .delta import Delta, Header
-from .entries import META, NAMES, PLAY, SHOP, Entries, Entry, Store
-from .settings import SessionSettings
-from .step import GROUP_USERS, ShardTotals, Step, Stepper
+from .entries import META, NAMES, PAST, PLAY, SHOP, Entries, Entry, Store
+from .settings import DAY_MS, SessionSettings
+from .step import ShardTotals, Step
+from .stepper import GROUP_USERS, Stepper
 from .trail import TrailBounds, TrailEdit
 
-FORMAT = 1
+FORMAT = 2
 _NAMES_PAGE = 512
 _WAKE_LIMIT = 20_000  # Timers that fire in one delta.
 _TIMER_MS = 500  # How often timers are looked at, and dormant users swept.
 _SWEEP_USERS = 1000  # Each time, over all shards.
 _TICK_MS = 60_000  # With nothing else to commit, how often the clock is, while anything waits on it.
+_RETENTION_SLACK = 0.1  # Of the retention: how long what has expired may wait for a sweep.
 # A restore replays at most this many events over all shards, and this many deltas of each.
 _REPLAY_EVENTS, _REPLAY_DELTAS = 3_000_000, 300
 
 
-class _Meta(msgspec.Struct, frozen=True):
+class Meta(msgspec.Struct, frozen=True):
+    """The entry that says where a shard stands."""
+
     format: int = FORMAT
     sequence: int = 0
     clock_ms: int = 0
     recorded_ms: int = 0
     names: int = 0
-    swept_version: int = 0
+    swept_version: int = 0  # Of the model under which every user was last visited.
+    swept_ms: int = 0  # When that was. Below 0, another visit is due at once.
     trail: TrailBounds = TrailBounds()
     totals: ShardTotals = msgspec.field(default_factory=ShardTotals)
 
@@ -68,15 +73,17 @@ class Shard:
         self.index, self._settings, self._shard_count, self._now = index, settings, shard_count, now
         self._entries = Entries(store, index)
         stored = self._entries.get(META)
-        self._meta = _read_meta(stored) if stored else _Meta()
+        self._meta = _read_meta(stored) if stored else Meta()
         check_format("The stored state", self._meta.format, FORMAT)
         pages = self._entries.get_many(
             [_names_key(start) for start in range(0, self._meta.names, _NAMES_PAGE)]
         )
         self._vocabulary = Vocabulary(name for page in pages if page for name in msgspec.msgpack.decode(page))
+        self._lenses = Lenses(self._vocabulary)
         self._clock_ms = float(self._meta.clock_ms)
         self._timers_ms = self._meta.clock_ms
         self._sweep: tuple[int, Iterator[bytes]] | None = None
+        self._swept_here_ms = 0
         self.checkpointed()
 
     @property
@@ -97,30 +104,46 @@ class Shard:
 
         With `closing`, it closes open sessions, a bounded number at a time: repeat until none is left.
         """
-        meta, clock_ms = self._meta, int(self._clock_ms)
+        meta, settings, clock_ms = self._meta, self._settings, int(self._clock_ms)
+        recorded_ms = max(int(1000 * self._now()), meta.recorded_ms + 1)
+        expired_before_ms = _days_before(recorded_ms, settings.retention_days)
+        final_before_ms = max(_days_before(recorded_ms, settings.revisable_days), expired_before_ms)
         wake: list[bytes] = []
         swept = False
         if closing:
             wake = self._entries.users_due(2**62, _WAKE_LIMIT)
+            if not wake and self._tidying_due(
+                recorded_ms
+            ):  # No timer fires in a folder that only takes files.
+                swept = self._sweep_some(model, wake, _WAKE_LIMIT)
         elif clock_ms - self._timers_ms >= _TIMER_MS:
             wake = self._entries.users_due(clock_ms, _WAKE_LIMIT)
             if len(wake) < _WAKE_LIMIT:
                 self._timers_ms = clock_ms
-                swept = self._sweep_some(model, wake)
+                if self._sweep or model.version != meta.swept_version or self._tidying_due(recorded_ms):
+                    swept = self._sweep_some(model, wake, max(_SWEEP_USERS // self._shard_count, 250))
         waiting = meta.trail.floor < meta.trail.end or meta.totals.open_sessions
         ticking = waiting and clock_ms - meta.clock_ms >= _TICK_MS
-        if not (events.num_rows or wake or swept or ticking):
+        if not (
+            events.num_rows
+            or wake
+            or swept
+            or ticking
+            or meta.trail.outlived(meta.recorded_ms, final_before_ms)
+        ):
             return None
         header = Header(
-            meta.sequence + 1,
-            clock_ms,
-            max(int(1000 * self._now()), meta.recorded_ms + 1),
-            model.version,
-            round(1000 * self._settings.gap_seconds),
-            round(1000 * self._settings.lateness_seconds),
-            wake,
-            closing,
-            swept,
+            sequence=meta.sequence + 1,
+            clock_ms=clock_ms,
+            recorded_ms=recorded_ms,
+            model_version=model.version,
+            gap_ms=round(1000 * settings.gap_seconds),
+            lateness_ms=round(1000 * settings.lateness_seconds),
+            final_before_ms=final_before_ms,
+            expired_before_ms=expired_before_ms,
+            wake=wake,
+            closing=closing,
+            swept=swept,
         )
         return Delta(header, events)
 
@@ -130,22 +153,24 @@ class Shard:
             raise ValueError(
                 f"shard {self.index} is at delta {meta.sequence}, and cannot run {header.sequence}"
             )
-        step = Step(header, np.zeros(delta.events.num_rows, np.bool_))
+        step = Step(self.index, delta, np.zeros(delta.events.num_rows, np.bool_))
         trail = TrailEdit(self._entries, step.changes, meta.trail)
-        trail.expire(header.clock_ms, header.lateness_ms)
-        Stepper(step, delta, self._entries, trail, self._vocabulary, model).run()
+        trail.expire(header, meta.recorded_ms)
+        Stepper(step, self._entries, trail, self._lenses, model).run()
         names = self._vocabulary.names
         if len(names) > meta.names:
             for start in range(meta.names - meta.names % _NAMES_PAGE, len(names), _NAMES_PAGE):
                 step.changes[_names_key(start)] = msgspec.msgpack.encode(names[start : start + _NAMES_PAGE])
+        step.growth.action_names = len(names) - meta.totals.action_names
         step.changes[META] = msgspec.msgpack.encode(
-            _Meta(
+            Meta(
                 FORMAT,
                 header.sequence,
                 header.clock_ms,
                 header.recorded_ms,
                 len(names),
                 header.model_version if header.swept else meta.swept_version,
+                header.recorded_ms if header.swept else meta.swept_ms,
                 trail.bounds,
                 meta.totals + step.growth,
             )
@@ -189,45 +214,62 @@ class Shard:
     def player(self, user_id: str) -> Player:
         """Safe from any thread."""
         name, entries = user_id.encode(errors="replace"), self._entries
-        return Player(user_id, entries.get(PLAY + name), lambda: entries.get(SHOP + name), self._vocabulary)
+        record = entries.get(PLAY + name)
+        past = entries.get(PAST + name) if record and has_past(record) else None
+        return Player(user_id, record, past, lambda: entries.get(SHOP + name), self._lenses)
 
     def answers(self, model: Model) -> Iterator[list[UserAnswer]]:
         """Every user's answer, some thousands at a time."""
-        lens = self._vocabulary.lens(model)
-        for user_ids, state in self._groups(self._entries.users()):
-            yield Standings.of(model, user_ids, state, lens and lens.believe(state)).answers()
+        for user_ids, state, beliefs in self._groups(self._entries.users(), model):
+            yield Standings.of(model, user_ids, state, beliefs).answers()
 
     def open_sessions(self, model: Model) -> Iterator[pa.Table]:
         """Every open session. One replaces any published session with its id."""
-        lens = self._vocabulary.lens(model)
-        for user_ids, state in self._groups(iter(sorted(self._entries.users_due(2**62, 2**62)))):
-            listing, which = open_sessions(state)
+        for user_ids, state, beliefs in self._groups(
+            iter(sorted(self._entries.users_due(2**62, 2**62))), model
+        ):
+            which = np.flatnonzero(state.spans.values["open"] & (state.spans.values["actions"] > 0))
             tables = Tables(user_ids, state.head.values, self._vocabulary, model, self._meta.recorded_ms)
-            yield pa.Table.from_batches(
-                [tables.sessions(listing, lens.believe(state).phi[which] if lens else None)]
-            )
+            phi = beliefs.phi[which] if beliefs else None
+            yield pa.Table.from_batches([tables.sessions(*held_sessions(state, which), phi)])
 
-    def _groups(self, keys: Iterator[bytes]) -> Iterator[tuple[list[str], PlayState]]:
+    def _groups(
+        self, keys: Iterator[bytes], model: Model
+    ) -> Iterator[tuple[list[str], PlayState, Beliefs | None]]:
+        lens = self._lenses.of(model)
         while some := list(islice(keys, GROUP_USERS)):
             pairs = zip(some, self._entries.get_many(some), strict=True)
-            if found := {key[1:].decode(): record for key, record in pairs if record}:
-                yield list(found), unpack(list(found.values()))
+            if found := {key[1:]: record for key, record in pairs if record}:
+                state, beliefs = unpack(list(found.values())), None
+                if lens:
+                    beliefs = believe(
+                        lens, state, Past.unpack(self._entries.get_many([PAST + name for name in found]))
+                    )
+                yield [name.decode() for name in found], state, beliefs
 
-    def _sweep_some(self, model: Model, wake: list[bytes]) -> bool:
-        """Wake a few more users after a change of model, so that dormant ones' assignments follow it too."""
-        if self._sweep is None and model.version == self._meta.swept_version:
-            return False
+    def _tidying_due(self, now_ms: int) -> bool:
+        """Whether every user is to be visited, so that what has outlived the retention goes."""
+        period_ms = _RETENTION_SLACK * DAY_MS * self._settings.retention_days
+        due = self._meta.swept_ms < 0 or 0 < period_ms <= now_ms - self._meta.swept_ms
+        return due and now_ms - self._swept_here_ms >= _TICK_MS
+
+    def _sweep_some(self, model: Model, wake: list[bytes], limit: int) -> bool:
+        """Wake a few more users, so that dormant ones follow the model and retention. True at the end."""
         if self._sweep is None or self._sweep[0] != model.version:
             self._sweep = (model.version, self._entries.users())
-        limit = max(_SWEEP_USERS // self._shard_count, 250)
         some = list(islice(self._sweep[1], limit))
         wake += some
         if len(some) < limit:
-            self._sweep = None
+            self._sweep, self._swept_here_ms = None, int(1000 * self._now())
         return self._sweep is None
 
 
-_read_meta = msgspec.msgpack.Decoder(_Meta).decode
+def _days_before(time_ms: int, days: float) -> int:
+    """0 for no days at all."""
+    return max(time_ms - math.ceil(days * DAY_MS), 0) if days else 0
+
+
+_read_meta = msgspec.msgpack.Decoder(Meta).decode
 
 
 def _names_key(start: int) -> bytes:

@@ -5,126 +5,112 @@ new event are reopened, and their events and the new ones are sorted and cut afr
 depend on the order or the batches in which events came.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ...models.ragged import offsets_of
 from ..ragged import Array, Ragged, chain, gather
-from .cut import PLACE, cut_spans, settle_spans
+from .bodies import write_bodies
+from .content import Content, Listing, read_content
+from .cut import UNCHANGED, Cut, cut_spans
 from .order import EVENT, sort_events
-from .reopen import choose_spans, collect_events
-from .state import NOT_RETAINED, ROW, SEALED, SPAN, UNWRITTEN, PlayState
+from .reopen import Bodies, choose_spans, collect_events
+from .settle import settle_spans
+from .state import HELD, NOT_RETAINED, ROW, SEALED, PlayState
+from .timing import Timing
 
 
 class Trail(Protocol):
-    """The rows of closed sessions, kept aside for as long as a straggler may reopen them."""
+    """The bodies of closed sessions, kept aside for as long as a straggler may reopen them."""
 
     @property
     def floor(self) -> int:
         """The lowest position that can still be read."""
         ...
 
-    def read(self, positions: Array, lengths: Array) -> Array: ...
+    def read(self, positions: Array, sizes: Array) -> Array: ...
+
+    def wipe(self, positions: Array, sizes: Array) -> None: ...
 
     def append(self, rows: Array) -> int:
         """Returns the position of the first row."""
         ...
 
 
-@dataclass(frozen=True)
-class Timing:
-    clock_ms: int  # Arrival time, which stands still while input lags.
-    gap_ms: int
-    closing: bool = False  # Close every open session, as at the end of a file.
-
-
-class Listing(NamedTuple):
-    """Some sessions, each with its user's index, its session id and its actions."""
-
-    users: Array
-    spans: Array
-    labels: Ragged
-    codes: Ragged
+class NewEvents(NamedTuple):
+    events: Ragged  # Each user's EVENTs.
+    labels: Ragged  # The session ids that their `source` points into.
+    pool: Array  # Their attributes.
 
 
 class Advance(NamedTuple):
     state: PlayState
     late: int
-    published: Listing  # With `first_us` and `last_us` of the actions alone.
-    published_at: (
-        Array  # For each of those, its index in `state.spans` if it is retained, or else in `dropped`.
-    )
+    published: Listing
+    content: Content  # Of the published.
+    published_at: Array  # For each of those that is retained, its index in `state.spans`.
     deleted: Listing  # Published before, and now merged into another.
-    dropped: Listing  # No longer retained, each user's oldest first. Fold those not yet `folded`.
+    dropped: Listing  # No longer retained: new to the user's past, or revised there.
 
 
-def advance_sessions(state: PlayState, new: Ragged, labels: Ragged, timing: Timing, trail: Trail) -> Advance:
-    """Take in each user's new entries, whose `source` points into the session ids in `labels`."""
-    heads, old, gap_us = state.head.values, state.spans, timing.gap_ms * 1000
+def advance_sessions(state: PlayState, new: NewEvents, timing: Timing, trail: Trail) -> Advance:
+    heads, old = state.head.values, state.spans.values
 
     # 1. Reopen what the new events can change.
-    sort_events(*new)
-    chosen = np.zeros(len(old.values), np.bool_)
-    late = choose_spans(heads, *old, *new, gap_us, trail.floor, chosen)
-    reopened = np.compress(chosen & ~old.values["open"], old.values)
-    closed_rows = trail.read(reopened["position"], reopened["rows"])
-    count = len(state.rows.values) + len(closed_rows) + len(new.values)
-    entries = Ragged(np.empty(count, EVENT), np.zeros_like(new.offsets))
-    collect_events(*old, chosen, state.rows.values, closed_rows, *new, *entries)
-    sort_events(*entries)
+    sort_events(*new.events)
+    chosen, late = choose_spans(heads, state.spans, new.events, timing, trail.floor)
+    from_trail = np.compress(chosen & (old["position"] >= 0), old)
+    bodies = _bodies(state, chosen, trail.read(from_trail["position"], from_trail["size"]), new.pool)
+    events = Ragged(*collect_events(state.spans, chosen, bodies, new.events))
+    sort_events(*events)
 
     # 2. Cut it afresh.
-    spans, places = np.zeros(len(old.values) + count, SPAN), np.empty(len(old.values) + count, PLACE)
-    offsets, codes, inherited = np.zeros_like(old.offsets), np.empty(count, np.int32), np.zeros_like(chosen)
-    code_count = cut_spans(
-        heads, *old, chosen, *entries, gap_us, timing.clock_ms, spans, offsets, places, codes, inherited
-    )
-    draft = _Draft(state, labels, Ragged(spans[: offsets[-1]], offsets), places, codes[:code_count])
-    spans = draft.spans.values
+    cut = cut_spans(heads, state.spans, chosen, events, timing)
+    draft, spans = _Draft(state, new.labels, bodies, events.values, cut), cut.spans
 
-    # 3. Close what has ended, and set its rows aside.
-    by_time, publish = _by_time(draft.spans), np.zeros(len(spans), np.bool_)
-    settle_spans(heads, *draft.spans, by_time, gap_us, timing.clock_ms, timing.closing, publish)
-    is_open, retained = spans["open"].copy(), spans["age"] != NOT_RETAINED
-    closed = np.flatnonzero(~is_open & (spans["position"] == UNWRITTEN))
-    rows = draft.rows(entries.values, closed)
-    spans["position"][closed] = trail.append(rows.values) + rows.offsets[:-1]
+    # 3. Close what has ended. A body that the user's record does not hold is in the trail, once.
+    publish, hold = settle_spans(heads, cut, _by_time(spans, cut.offsets), timing)
+    spans["position"][hold] = HELD
+    outdated = old["position"] >= 0
+    outdated[cut.places["source"][spans["position"] >= 0]] = False
+    trail.wipe(old["position"][outdated], old["size"][outdated])
+    set_aside = np.flatnonzero(~hold & (spans["position"] == HELD))
+    rows = draft.bodies(set_aside)
+    spans["position"][set_aside] = trail.append(rows.values) + rows.offsets[:-1]
 
     # 4. Say what happened, and keep what is still of use.
-    published = np.flatnonzero(publish)
-    leaving = ~retained & (spans["actions"] > 0) & (publish | ~spans["folded"])
-    leavers = by_time[leaving[by_time]]
-    dropped = draft.listing(leavers)
-    spans["folded"][leaving] = True
+    published, retained = np.flatnonzero(publish), spans["age"] != NOT_RETAINED
+    leaving = np.flatnonzero(~retained & (spans["actions"] > 0) & (publish | ~spans["in_past"]))
+    spans["in_past"][leaving] = True
     keep = retained | (spans["position"] != SEALED)
-    index = offsets_of(keep)
-    index[leavers] = np.arange(len(leavers))
-    gone = np.flatnonzero(chosen & ~inherited & (old.values["revision"] > 0))
-    state = state._replace(
-        spans=draft.spans.where(keep),
-        rows=draft.by_user(is_open, draft.rows(entries.values, np.flatnonzero(is_open))),
-        codes=draft.by_user(retained, draft.codes(np.flatnonzero(retained))),
-        labels=draft.by_user(keep, draft.labels(np.flatnonzero(keep))),
-    )
+    merged = np.flatnonzero(chosen & ~cut.inherited & (old["revision"] > 0))
+    listing = draft.listing(published)
     return Advance(
-        state,
+        state._replace(
+            spans=Ragged(spans, cut.offsets).where(keep),
+            bodies=draft.by_user(hold, draft.bodies(np.flatnonzero(hold))),
+            codes=draft.by_user(retained, draft.codes(np.flatnonzero(retained))),
+            labels=draft.by_user(keep, draft.labels(np.flatnonzero(keep))),
+        ),
         late,
-        _without_markers(draft.listing(published), draft.rows(entries.values, published)),
-        index[published],
-        _listing(draft.before, gone, np.zeros(len(chosen), np.int64)),
-        dropped,
+        listing,
+        read_content(listing.spans, events.values, cut.places["event_at"][published], bodies.pool),
+        offsets_of(keep)[published],
+        _listing(state, merged, np.zeros(len(old), np.int64)),
+        draft.listing(leaving),
     )
 
 
-def open_sessions(state: PlayState) -> tuple[Listing, Array]:
-    """The open sessions that hold an action, and their indices in `state.spans`."""
-    spans = state.spans.values
-    which = np.flatnonzero(spans["open"] & (spans["actions"] > 0))
-    starts = offsets_of(spans["rows"] * spans["open"])
-    rows = gather(state.rows.values, starts[which], spans["rows"][which])
-    return _without_markers(retained_listing(state, which), rows), which
+def held_sessions(state: PlayState, which: Array) -> tuple[Listing, Content]:
+    """The sessions at these rising indices in `state.spans`. Their bodies must be HELD."""
+    chosen = np.zeros(len(state.spans.values), np.bool_)
+    chosen[which] = True
+    bodies = _bodies(state, chosen, np.empty(0, ROW), np.empty(0, np.uint8))
+    nothing = Ragged(np.empty(0, EVENT), np.zeros_like(state.spans.offsets))
+    events, _ = collect_events(state.spans, chosen, bodies, nothing)
+    listing = retained_listing(state, which)
+    return listing, read_content(listing.spans, events, offsets_of(listing.spans["rows"])[:-1], bodies.pool)
 
 
 def retained_listing(state: PlayState, which: Array) -> Listing:
@@ -145,58 +131,63 @@ def _listing(state: PlayState, which: Array, actions: Array) -> Listing:
     )
 
 
-def _without_markers(listing: Listing, rows: Ragged) -> Listing:
-    actions = rows.where(rows.values["code"] >= 0)
-    listing.spans["first_us"] = actions.values["time_us"][actions.offsets[:-1]]
-    listing.spans["last_us"] = actions.values["time_us"][actions.offsets[1:] - 1]
-    return listing
+def _bodies(state: PlayState, chosen: Array, from_trail: Array, new_pool: Array) -> Bodies:
+    spans, held = state.spans.values, state.bodies.values
+    is_held = spans["position"] == HELD
+    starts = offsets_of(spans["size"] * is_held)[:-1]
+    if len(from_trail):
+        starts = np.where(is_held, starts, len(held) + offsets_of(spans["size"] * (chosen & ~is_held))[:-1])
+    rows = chain(held, from_trail) if len(from_trail) else held
+    has_attributes = (spans["size"] > spans["rows"]).any()
+    return Bodies(rows, starts, chain(new_pool, rows) if has_attributes else new_pool, len(new_pool))
 
 
-def _by_time(spans: Ragged) -> Array:
+def _by_time(spans: Array, offsets: Array) -> Array:
     """The indices of each user's spans, oldest first."""
-    order = np.zeros(len(spans.values), EVENT)
-    order["time_us"], order["source"] = spans.values["first_us"], np.arange(len(order))
-    sort_events(order, spans.offsets)
+    order = np.zeros(len(spans), EVENT)
+    order["time_us"], order["source"] = spans["first_us"], np.arange(len(order))
+    sort_events(order, offsets)
     return order["source"].astype(np.int64)
 
 
 class _Draft:
     """Spans just cut, and where to find the parts of each: in the state before, or among the new."""
 
-    def __init__(self, before: PlayState, labels: Ragged, spans: Ragged, places: Array, codes: Array) -> None:
-        self.before, self.spans = before, spans
-        old, places = before.spans.values, places[: len(spans.values)]
-        self._row_at = places["row_at"]
+    def __init__(self, before: PlayState, labels: Ragged, bodies: Bodies, events: Array, cut: Cut) -> None:
+        self._spans, self._offsets = cut.spans, cut.offsets
+        old, spans, places = before.spans.values, cut.spans, cut.places
         source = np.where(places["source"] < 0, len(old) + ~places["source"], places["source"])
 
         label_bytes = np.concatenate([old["label_bytes"], np.diff(labels.offsets)])
-        spans.values["label_bytes"] = label_bytes[source]
-        self._labels, self._label_at = (
-            chain(before.labels.values, labels.values),
-            offsets_of(label_bytes)[source],
-        )
+        spans["label_bytes"] = label_bytes[source]
+        self._labels = chain(before.labels.values, labels.values)
+        self._label_at = offsets_of(label_bytes)[source]
 
         old_code_at = offsets_of(_retained_actions(old)).take(source, mode="clip")
-        self._codes = chain(codes, before.codes.values)
-        self._code_at = np.where(places["code_at"] >= 0, places["code_at"], len(codes) + old_code_at)
+        self._codes = chain(cut.codes, before.codes.values)
+        self._code_at = np.where(places["code_at"] >= 0, places["code_at"], len(cut.codes) + old_code_at)
 
-    def rows(self, entries: Array, which: Array) -> Ragged:
-        found = gather(entries, self._row_at[which], self.spans.values["rows"][which])
-        rows = np.empty(len(found.values), ROW)
-        for name in ROW.names or ():
-            rows[name] = found.values[name]
-        return Ragged(rows, found.offsets)
+        changed = np.flatnonzero(places["change"] != UNCHANGED)
+        rows = spans["rows"][changed].astype(np.int64)
+        written = write_bodies(events, places["event_at"][changed], rows, bodies.pool)
+        spans["size"][changed] = np.diff(written.offsets)
+        self._bodies = chain(bodies.rows, written.values)
+        self._body_at = np.append(bodies.starts, 0).take(source, mode="clip")
+        self._body_at[changed] = len(bodies.rows) + written.offsets[:-1]
+
+    def bodies(self, which: Array) -> Ragged:
+        return gather(self._bodies, self._body_at[which], self._spans["size"][which])
 
     def codes(self, which: Array) -> Ragged:
-        return gather(self._codes, self._code_at[which], self.spans.values["actions"][which])
+        return gather(self._codes, self._code_at[which], self._spans["actions"][which])
 
     def labels(self, which: Array) -> Ragged:
-        return gather(self._labels, self._label_at[which], self.spans.values["label_bytes"][which])
+        return gather(self._labels, self._label_at[which], self._spans["label_bytes"][which])
 
     def listing(self, which: Array) -> Listing:
-        users = np.searchsorted(self.spans.offsets, which, "right") - 1
-        return Listing(users, self.spans.values.take(which), self.labels(which), self.codes(which))
+        users = np.searchsorted(self._offsets, which, "right") - 1
+        return Listing(users, self._spans.take(which), self.labels(which), self.codes(which))
 
     def by_user(self, mask: Array, parts: Ragged) -> Ragged:
         """Parts of the spans in a mask, regrouped with one item for each user."""
-        return Ragged(parts.values, parts.offsets[offsets_of(mask)[self.spans.offsets]])
+        return Ragged(parts.values, parts.offsets[offsets_of(mask)[self._offsets]])

@@ -1,184 +1,142 @@
-"""Cuts sorted events into sessions, and decides which stay open, which are published and which are kept."""
+"""Cuts sorted events into spans, which take over the identities of the sessions that they replace."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ...models.compiled import kernel
-from ..ragged import Array, Records
-from .reopen import seal
-from .state import (
-    END,
-    MAX_OPEN_SESSIONS,
-    MAX_REVISABLE_SESSIONS,
-    MAX_SESSION_EVENTS,
-    NOT_RETAINED,
-    RETAINED_ACTIONS,
-    RETAINED_SESSIONS,
-    SEALED,
-    START,
-    UNWRITTEN,
-)
+from ..latest import NO_ATTRIBUTES
+from ..ragged import Array, Ragged, Records
+from .state import END, HELD, MAX_SESSION_EVENTS, SPAN, START
+from .timing import Timing
 
-# Where a span's parts are during one step. `source` is as in ENTRY; a span that was not cut afresh has
-# no entries, and -1 for `row_at` and `code_at`.
-PLACE = np.dtype([("source", "<i8"), ("row_at", "<i8"), ("code_at", "<i8")])
+AHEAD_US = 60_000_000  # A device's clock may be this far ahead of ours, and be believed.
+
+# Where a span's parts are during one step. `source` is as in EVENT. A span that was not cut afresh has -1
+# for `event_at` and `code_at`.
+PLACE = np.dtype([("source", "<i8"), ("event_at", "<i8"), ("code_at", "<i8"), ("change", "<i8")])
+UNCHANGED, CHANGED, EXTENDED = range(3)  # EXTENDED: a published session that now ends later.
 
 
-@kernel
-def _continues(before: np.record, entry: np.record, gap_us: int) -> bool:
-    return (
-        entry.key == before.key
-        and entry.time_us - before.time_us < gap_us
-        and entry.code != START
-        and before.code != END
+class Cut(NamedTuple):
+    spans: Records
+    offsets: Array
+    places: Records  # One for each span.
+    codes: Array  # The actions of the spans that were cut afresh.
+    inherited: Array  # A mask of the old spans whose identity lives on in one of those.
+
+
+def cut_spans(heads: Array, old: Ragged, chosen: Array, events: Ragged, timing: Timing) -> Cut:
+    """Each user's old spans, with runs of their sorted events in place of the chosen ones."""
+    most = len(old.values) + len(events.values)
+    room = Cut(
+        np.zeros(most, SPAN),
+        np.zeros_like(old.offsets),
+        np.empty(most, PLACE),
+        np.empty(len(events.values), np.int32),
+        np.zeros_like(chosen),
     )
+    codes, count = _cut(heads, old, chosen, events, timing, room), room.offsets[-1]
+    return room._replace(spans=room.spans[:count], places=room.places[:count], codes=room.codes[:codes])
 
 
 @kernel
-def cut_spans(
-    heads: Records,
-    old: Records,
-    old_offsets: Array,
-    chosen: Array,
-    entries: Records,
-    entry_offsets: Array,
-    gap_us: int,
-    clock_ms: int,
-    spans: Records,
-    span_offsets: Array,
-    places: Records,
-    codes: Array,
-    inherited: Array,
+def _cut(
+    heads: Records, before: Ragged, chosen: Array, sorted_events: Ragged, timing: Timing, out: Cut
 ) -> int:
-    """Fill the zeroed `spans` with the old ones that were not chosen, and with runs of the entries.
-
-    A run takes over the identity of the first old session in it that no earlier run took, and marks that
-    one in `inherited`. The runs' actions go to `codes`, and their number is returned.
-    """
+    old: Records = before.values
+    events: Records = sorted_events.values
+    spans, places, codes = out.spans, out.places, out.codes
     at = code_count = 0
     for user in range(len(heads)):
         head = heads[user]
-        s, old_end = old_offsets[user], old_offsets[user + 1]
-        first, end = entry_offsets[user], entry_offsets[user + 1]
+        s, old_end = before.offsets[user], before.offsets[user + 1]
+        first, end = sorted_events.offsets[user], sorted_events.offsets[user + 1]
         while s < old_end or first < end:
             if s < old_end and chosen[s]:
                 head.actions -= old[s].actions
                 head.sessions -= old[s].actions > 0
                 s += 1
                 continue
-            span, place = spans[at], places[at]
+            place = places[at]
             if first == end or (
-                s < old_end
-                and (
-                    old[s].key < entries[first].key
-                    or (old[s].key == entries[first].key and old[s].first_us <= entries[first].time_us)
-                )
+                s < old_end and (old[s].key, old[s].first_us) <= (events[first].key, events[first].time_us)
             ):
                 spans[at] = old[s]
-                place.source, place.row_at, place.code_at = s, -1, -1
+                place.source, place.event_at, place.code_at, place.change = s, -1, -1, UNCHANGED
                 s += 1
-                at += 1
-                continue
-
-            last = first + 1
-            while (
-                last < end
-                and last - first < MAX_SESSION_EVENTS
-                and _continues(entries[last - 1], entries[last], gap_us)
-            ):
-                last += 1
-            source = entries[first].source
-            place.source, place.row_at, place.code_at = source, first, code_count
-            heir, from_heir, from_source = -1, 0, 0
-            for i in range(first, last):
-                entry = entries[i]
-                from_source += entry.source == source
-                if entry.code >= 0:
-                    codes[code_count] = entry.code
-                    code_count += 1
-                    if heir < 0 and entry.source >= 0 and not inherited[entry.source]:
-                        heir = entry.source
-                    from_heir += heir >= 0 and entry.source == heir
-            actions = code_count - place.code_at
-            if heir >= 0:
-                inherited[heir] = True
-
-            if source >= 0 and from_source == last - first == old[source].rows:
-                spans[at] = old[source]
             else:
-                if heir >= 0:
-                    spans[at] = old[heir]
-                if heir < 0 or not actions == from_heir == old[heir].actions:  # More than a marker changed.
-                    span.open, span.unpublished, span.touched_ms = True, actions > 0, clock_ms
-                span.key, span.position = entries[first].key, UNWRITTEN
-                span.first_us, span.last_us = entries[first].time_us, entries[last - 1].time_us
-                span.rows, span.actions, span.ended = last - first, actions, entries[last - 1].code == END
-            head.actions += actions
-            head.sessions += actions > 0
-            first = last
+                run = events[first : _run_end(events, first, end, timing.gap_us)]
+                place.source, place.event_at, place.code_at = run[0].source, first, code_count
+                place.change = _make_span(spans[at:], run, old, out.inherited, timing)
+                for i in range(len(run)):
+                    if run[i].code >= 0:
+                        codes[code_count] = run[i].code
+                        code_count += 1
+                head.actions += spans[at].actions
+                head.sessions += spans[at].actions > 0
+                first += len(run)
             at += 1
-        span_offsets[user + 1] = at
+        out.offsets[user + 1] = at
     return code_count
 
 
 @kernel
-def settle_spans(
-    heads: Records,
-    spans: Records,
-    offsets: Array,
-    by_time: Array,
-    gap_us: int,
-    clock_ms: int,
-    closing: bool,
-    publish: Array,
-) -> None:
-    """Number, close, age and seal each user's spans, which `by_time` lists oldest first.
+def _run_end(events: Records, first: int, end: int, gap_us: int) -> int:
+    """The definition of a session."""
+    last, end = first + 1, min(end, first + MAX_SESSION_EVENTS)
+    while (
+        last < end
+        and events[last].key == events[last - 1].key
+        and events[last].time_us - events[last - 1].time_us < gap_us
+        and events[last].code != START
+        and events[last - 1].code != END
+    ):
+        last += 1
+    return last
 
-    Marks in `publish` those that have a new revision.
+
+@kernel
+def _make_span(out: Records, run: Records, old: Records, inherited: Array, timing: Timing) -> int:
+    """Fill the zeroed `out[0]`, and say how it changed.
+
+    A run's *heir* is the first old session in it that no earlier run took. It keeps that one's id.
     """
-    for user in range(len(heads)):
-        head, begin, end = heads[user], offsets[user], offsets[user + 1]
-        head.due_ms = head.open = 0
-        if begin == end:
-            continue
-        latest_first = latest_last = spans[by_time[end - 1]].first_us
-        for i in range(begin, end):
-            span = spans[by_time[i]]
-            if span.last_us > latest_last:
-                latest_last = span.last_us
-            if span.actions > 0 and span.serial == 0:
-                head.serial += 1
-                span.serial = head.serial
+    source, heir = run[0].source, -1
+    actions = from_source = from_heir = 0
+    for i in range(len(run)):
+        event = run[i]
+        if heir < 0 and event.code >= 0 and event.source >= 0 and not inherited[event.source]:
+            heir = event.source
+            inherited[heir] = True
+        actions += event.code >= 0
+        from_source += event.source == source
+        from_heir += heir >= 0 and event.source == heir
+    if source >= 0 and from_source == len(run) == old[source].rows:
+        out[0] = old[source]
+        return UNCHANGED
 
-        age = actions = opened = 0
-        for i in range(end - 1, begin - 1, -1):
-            s = by_time[i]
-            span = spans[s]
-            due_ms = span.touched_ms + gap_us // 1000
-            span.open = span.open and not (
-                closing
-                or span.ended
-                or due_ms <= clock_ms
-                or latest_first > span.last_us
-                or latest_last - span.last_us >= gap_us
-                or (s + 1 < end and spans[s + 1].key == span.key and spans[s + 1].position != SEALED)
-                or opened == MAX_OPEN_SESSIONS
-            )
-            if span.open:
-                opened += 1
-                head.open += span.actions > 0
-                if head.due_ms == 0 or due_ms < head.due_ms:
-                    head.due_ms = due_ms
-                span.position, span.folded = UNWRITTEN, False
-            else:
-                if span.unpublished:
-                    span.revision += 1
-                    span.unpublished, publish[s] = False, True
-                if end - i > MAX_REVISABLE_SESSIONS:
-                    seal(head, span, gap_us)
+    span, change = out[0], CHANGED
+    if heir >= 0:
+        out[0] = old[heir]
+        if span.revision > 0 and run[-1].time_us > span.last_us:
+            change = EXTENDED
+    # A marker alone is no news, unless it brings attributes or takes some away.
+    if heir < 0 or not actions == from_heir == span.actions or _attributes_moved(run, span, heir):
+        span.open, span.unpublished, span.touched_ms, span.stored_s = True, actions > 0, timing.clock_ms, 0
+    span.key, span.position = run[0].key, HELD
+    span.first_us, span.last_us = run[0].time_us, run[-1].time_us
+    span.rows, span.actions, span.ended = len(run), actions, run[-1].code == END
+    span.ahead = timing.doubts_clocks and span.first_us > timing.now_us + AHEAD_US
+    return change
 
-            span.age = NOT_RETAINED
-            if span.actions > 0 and not span.folded:
-                actions += span.actions
-                if span.open or (age < RETAINED_SESSIONS and actions <= RETAINED_ACTIONS):
-                    span.age = age
-                    age += 1
+
+@kernel
+def _attributes_moved(run: Records, before: np.record, heir: int) -> bool:
+    kept = 0
+    for i in range(len(run)):
+        if run[i].source == heir:
+            kept += 1
+        elif run[i].attributes != NO_ATTRIBUTES:
+            return True
+    return kept < before.rows < before.size

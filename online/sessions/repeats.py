@@ -4,25 +4,47 @@ import numpy as np
 
 from ...models.compiled import kernel
 from ..ragged import Array, Ragged, Records
-from .state import MAX_EVENT_IDS, PlayState
+from .state import HELD, MAX_EVENT_IDS, PlayState
+from .timing import Timing
 
 
-def find_repeats(
-    state: PlayState, arriving: Ragged, clock_ms: int, window_ms: int
-) -> tuple[Array, PlayState]:
-    """Which arriving ids are repeats, and the state that remembers the others. An id of 0 is no id.
-
-    An id is remembered for one window at least: a user's ids are dropped in two generations.
-    """
-    seen = state.event_ids
-    repeat = np.zeros(len(arriving.values), np.bool_)
+def find_repeats(state: PlayState, arriving: Ragged, timing: Timing) -> tuple[Array, PlayState]:
+    """Which arriving ids are repeats, and the state that remembers the others. An id of 0 is no id."""
+    seen, heads = state.event_ids, state.head.values
     if not len(seen.values) and not arriving.values.any():
-        return repeat, state
-    kept = np.empty(len(seen.values) + len(repeat), np.int64)
-    offsets = np.zeros_like(seen.offsets)
+        return np.zeros(len(arriving.values), np.bool_), state
+    expired = _turn_generations(heads, state.spans, seen.offsets, arriving.offsets, timing)
     table = np.empty(4 * int(np.diff(arriving.offsets).max()) + 16, np.int64)
-    _find(state.head.values, *seen, *arriving, clock_ms, window_ms, table, repeat, kept, offsets)
-    return repeat, state._replace(event_ids=Ragged(kept[: offsets[-1]], offsets))
+    repeat, kept, offsets = _find(heads, seen, expired, arriving, table)
+    return repeat, state._replace(event_ids=Ragged(kept, offsets))
+
+
+@kernel
+def _turn_generations(
+    heads: Records, sessions: Ragged, seen: Array, arriving: Array, timing: Timing
+) -> Array:
+    """How many of each user's ids are to be forgotten, given the offsets of the seen and the arriving ones.
+
+    Ids are dropped in two generations, so each lasts a window at least. The older generation's window does
+    not begin while it may hold an event of the user's newest session.
+    """
+    spans: Records = sessions.values
+    expired = np.empty(len(heads), np.int64)
+    for user in range(len(heads)):
+        head = heads[user]
+        newest_us = head.last_seen_us
+        for s in range(sessions.offsets[user], sessions.offsets[user + 1]):
+            if spans[s].position == HELD or spans[s].age == 0:
+                newest_us = min(newest_us, spans[s].first_us)
+        expired[user] = 0
+        if timing.keeps_newest and head.old_ids and head.old_ids_until_us + timing.gap_us > newest_us:
+            if arriving[user + 1] > arriving[user]:
+                head.ids_turned_ms = timing.clock_ms
+        elif timing.clock_ms - head.ids_turned_ms >= timing.lateness_ms:
+            expired[user] = head.old_ids
+            head.old_ids = seen[user + 1] - seen[user] - head.old_ids
+            head.ids_turned_ms, head.old_ids_until_us = timing.clock_ms, head.last_seen_us
+    return expired
 
 
 @kernel
@@ -36,32 +58,24 @@ def _slot(table: Array, size: int, arriving: Array, event_id: int) -> int:
 
 @kernel
 def _find(
-    heads: Records,
-    seen: Array,
-    seen_offsets: Array,
-    arriving: Array,
-    arriving_offsets: Array,
-    clock_ms: int,
-    window_ms: int,
-    table: Array,
-    repeat: Array,
-    kept: Array,
-    kept_offsets: Array,
-) -> None:
+    heads: Records, known: Ragged, expired: Array, new: Ragged, table: Array
+) -> tuple[Array, Array, Array]:
+    """The mask of repeats, and the ids to remember with their offsets."""
+    seen, arriving = known.values, new.values
+    repeat, kept = np.empty(len(arriving), np.bool_), np.empty(len(seen) + len(arriving), np.int64)
+    kept_offsets = np.empty(len(heads) + 1, np.int64)
+    kept_offsets[0] = 0
     for user in range(len(heads)):
         head = heads[user]
-        oldest, newest = seen_offsets[user], seen_offsets[user + 1]
-        if clock_ms - head.ids_turned_ms >= window_ms:
-            oldest += head.old_ids
-            head.old_ids, head.ids_turned_ms = newest - oldest, clock_ms
-
-        first, last = arriving_offsets[user], arriving_offsets[user + 1]
+        oldest, newest = known.offsets[user] + expired[user], known.offsets[user + 1]
+        first, last = new.offsets[user], new.offsets[user + 1]
         size = 16
         while size < 2 * (last - first):
             size *= 2
         for slot in range(size):
             table[slot] = -1
         for i in range(first, last):
+            repeat[i] = False
             if arriving[i] != 0:
                 slot = _slot(table, size, arriving, arriving[i])
                 if table[slot] >= 0:
@@ -88,3 +102,4 @@ def _find(
             at -= excess
             head.old_ids = head.old_ids - excess if head.old_ids > excess else 0
         kept_offsets[user + 1] = at
+    return repeat, kept[: kept_offsets[-1]], kept_offsets

@@ -41,17 +41,19 @@ def forget(
 
 
 def _from_folder(settings: Settings, user: str) -> str:
-    from ...consumers.embedded import engine
+    from ...consumers.embedded import erasure
     from ...storage.archive.archive import Archive
     from ...storage.models import ModelStore
     from ..erasure import purge
 
     database = open_existing(settings)
     archive, models = Archive(database, settings.archive), ModelStore(database)
-    known = engine.forget(archive, models, settings.sessions, user)
+    found = erasure.forget(archive, models, settings.sessions, user)
     purge(archive, models, settings)
-    if known:
+    if found == erasure.Found.STORED:
         return f"Erased {user} from {settings.folder}."
+    if found == erasure.Found.NOT_YET:
+        return f"Erased {user} from {settings.folder}. The unfinished ingest will leave them out."
     return f"{settings.folder} held no user {user}. Any rejects that name them are erased."
 
 

@@ -67,7 +67,7 @@ def add_routes(router: APIRouter, runtime: Runtime) -> None:
 
     def predict(user_id: str, offer: Offer) -> Choice:
         model, player = runtime.model, runtime.transport.player(user_id)
-        history, strategies = player.purchases, player.answer(model).strategies
+        history, strategies = player.choices, player.answer(model).strategies
         try:
             prediction = model.choice.predict(
                 [str(item) for item in offer.offered],

@@ -10,6 +10,7 @@ from ...models.strategies.explain import explain_user
 from ...online.answers import UserAnswer
 from ...online.model import Model
 from ...online.player import Player
+from ...online.shop import Visit
 from .strategies import Contrast
 
 GRAPH_ITEMS = 14
@@ -33,6 +34,11 @@ class Purchase(msgspec.Struct, frozen=True):
     category: str | None
     prices: list[float] | None
 
+    @staticmethod
+    def of(visit: Visit) -> "Purchase":
+        basket = visit.basket
+        return Purchase(visit.time_us // 1000, basket.item, basket.offered, basket.category, basket.prices)
+
 
 class Preferences(msgspec.Struct, frozen=True):
     """The part of the user's preference graph around their latest purchases."""
@@ -52,30 +58,28 @@ class PlayerDetails(msgspec.Struct, frozen=True):
 
 
 def player_details(player: Player, model: Model) -> PlayerDetails:
-    answer, rows, visits = player.answer(model), player.sessions(model).to_pylist(), player.purchases
-    reasons = []
-    if model.strategies and answer.strategy and rows:
-        leading = model.strategies.ids.index(answer.strategy)
-        reasons = explain_user(model.strategies, [row["actions"] for row in rows], leading)
+    answer, played, visits = player.answer(model), player.sessions(model), player.purchases
+    ids, reasons = model.strategies.ids if model.strategies else (), []
+    if model.strategies and answer.strategy and played:
+        reasons = explain_user(
+            model.strategies, [each.actions for each in played], ids.index(answer.strategy)
+        )
     sessions = [
         PlayedSession(
-            int(row["start"].timestamp() * 1000),
-            (row["end"] - row["start"]).total_seconds(),
-            row["open"],
-            row["strategy"],
-            row["probability"],
-            Example.of(row["actions"]),
+            each.first_us // 1000,
+            (each.last_us - each.first_us) / 1e6,
+            each.open,
+            ids[each.phi.index(max(each.phi))] if ids else None,
+            max(each.phi, default=None),
+            Example.of(each.actions),
         )
-        for row in reversed(rows)
+        for each in reversed(played)
     ]
-    purchases = [
-        Purchase(visit.time_us // 1000, visit.item, visit.offered, visit.category, visit.prices)
-        for visit in reversed(visits[-PURCHASES:])
-    ]
-    playing = max((row for row in rows if row["open"]), key=lambda row: row["end"], default=None)
-    latest = playing["actions"][-LATEST_ACTIONS:] if playing else []
-    bought = [visit.item for visit in reversed(visits) if visit.item is not None]
-    preferences = _preferences(preference_edges(visits), bought)
+    purchases = [Purchase.of(visit) for visit in reversed(visits[-PURCHASES:])]
+    latest = next((each.actions[-LATEST_ACTIONS:] for each in played if each.current), [])
+    choices = [visit.basket for visit in visits]
+    bought = [basket.item for basket in reversed(choices) if basket.item is not None]
+    preferences = _preferences(preference_edges(choices), bought)
     return PlayerDetails(
         answer, [Contrast.of(step) for step in reasons], sessions, latest, purchases, preferences
     )

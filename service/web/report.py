@@ -59,8 +59,8 @@ def _sample(shards: list[Shard], model: Model) -> list[tuple[Shard, str]]:
 
 def _player(player: Player, model: Model) -> dict[str, Any]:
     """A report cannot try offers, so it holds the prediction for the last one that the user saw."""
-    found, history = player_details(player, model), player.purchases
-    last = next((visit for visit in reversed(history) if visit.offered), None)
+    found, history = player_details(player, model), player.choices
+    last = next((basket for basket in reversed(history) if basket.offered), None)
     prediction = last and model.choice.predict(
         last.offered or [],
         history=history,

@@ -93,7 +93,7 @@ class Archive:
         purchases: pa.Table | None = None,
         rejects: pa.Table | None = None,
     ) -> None:
-        """Add rows with the columns of `online.records`, in the caller's transaction if there is one."""
+        """Add rows with the columns of `online.schema`, in the caller's transaction if there is one."""
         self.add(self.pack(sessions, purchases, rejects))
 
     @staticmethod

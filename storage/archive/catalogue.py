@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ...online.schema import conformed
 from ...online.user_keys import user_keys
 from .erasure import Erasures
 from .parts import SCHEMAS, File, RowKind, stored_schema
@@ -43,8 +44,7 @@ class PackedRows(NamedTuple):
 
 def pack_rows(kind: RowKind, table: pa.Table) -> list[PackedRows]:
     schema = SCHEMAS[kind]
-    if table.schema != schema:
-        table = table.select(schema.names).cast(schema)
+    table = conformed(table, schema)
     step = max(1, len(table) * _ENTRY_BYTES // table.nbytes)
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     entries = []
@@ -63,7 +63,7 @@ def outbox_rows(connection: sqlite3.Connection, kind: RowKind, through: int = 1 
     query = "SELECT data FROM archive_outbox WHERE kind = ? AND position <= ? ORDER BY position"
     options = pa.ipc.IpcReadOptions(use_threads=False)
     tables = [
-        pa.ipc.open_stream(data, options=options).read_all()
+        conformed(pa.ipc.open_stream(data, options=options).read_all(), SCHEMAS[kind])
         for (data,) in connection.execute(query, (kind, through))
     ]
     if not tables:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from ...online.formats import check_format
+from ...online.schema import conformed
 from .settings import ArchiveSettings
 
 FORMAT_VERSION = 1
@@ -64,7 +65,7 @@ class Location:
             _sync(Path(path).parent)
 
     def read(
-        self, name: str, columns: list[str], lows: NDArray[np.int64], highs: NDArray[np.int64]
+        self, name: str, schema: pa.Schema, lows: NDArray[np.int64], highs: NDArray[np.int64]
     ) -> pa.Table:
         """The row groups that may hold a key of one of the sorted, disjoint ranges [low, high]."""
         self.require(name)
@@ -79,7 +80,7 @@ class Location:
                 first = np.searchsorted(highs, keys.min)
                 if first < len(lows) and lows[first] <= keys.max:
                     groups.append(group)
-            return file.read_row_groups(groups, columns, use_threads=False)
+            return conformed(file.read_row_groups(groups, schema.names, use_threads=False), schema)
 
     def put(self, name: str, data: bytes) -> None:
         """Replace a small file, so that a reader finds the old content or the new."""

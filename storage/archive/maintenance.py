@@ -154,7 +154,8 @@ class Maintenance:
         erasures = erasures.between(file.low, file.high)
         if not (erasures.cutoffs_ms > file.oldest_ms).any():
             return False
-        rows = self._location.read(file.name, ["key", "recorded_ms"], erasures.keys, erasures.keys)
+        columns = pa.schema([("key", pa.int64()), ("recorded_ms", pa.int64())])
+        rows = self._location.read(file.name, columns, erasures.keys, erasures.keys)
         return bool(erasures.cover(rows["key"].to_numpy(), rows["recorded_ms"].to_numpy()).any())
 
     def _expire(self, kind: RowKind) -> None:

@@ -57,7 +57,7 @@ class Part:
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         """The latest revisions, by user and then by time; rejects in arrival order.
 
-        The columns are those of `online.records`. `key` can be asked for too.
+        The columns are those of `online.schema`. `key` can be asked for too.
         """
         wanted = list(columns or SCHEMAS[self.kind].names)
         if self.kind != "sessions":
@@ -72,11 +72,9 @@ class Part:
         needed = {"key", "recorded_ms", *order, *columns}
         schema = pa.schema(field for field in stored_schema(self.kind) if field.name in needed)
         bounds = np.array([self.low]), np.array([self.high])
-        tables = [self.location.read(file.name, schema.names, *bounds) for file in self.files]
+        tables = [self.location.read(file.name, schema, *bounds) for file in self.files]
         tables = [_slice(table, self.low, self.high) for table in tables]
-        rows = pa.concat_tables(
-            [table.cast(schema) for table in (*tables, self.pending.select(schema.names))]
-        )
+        rows = pa.concat_tables([*tables, self.pending.select(schema.names)])
         keys, recorded_ms = rows["key"].to_numpy(), rows["recorded_ms"].to_numpy()
         if self.kind == "rejects":
             live = (recorded_ms >= self.since_ms) & ~self.erasures.cover_rejects(rows)

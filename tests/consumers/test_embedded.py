@@ -5,14 +5,9 @@ import pytest
 
 from playstyle.consumers import requests
 from playstyle.consumers.decoded import Decoded, Reject
-from playstyle.consumers.embedded import engine as folder_module
-from playstyle.consumers.embedded.engine import (
-    EmbeddedEngine,
-    FolderError,
-    FolderInUseError,
-    claim_folder,
-    forget,
-)
+from playstyle.consumers.embedded import engine as engine_module
+from playstyle.consumers.embedded.engine import BulkEngine, EmbeddedEngine
+from playstyle.consumers.embedded.erasure import Found, forget
 from playstyle.consumers.embedded.transport import EmbeddedTransport
 from playstyle.consumers.transport import UnavailableError
 from playstyle.online.counts import Counts
@@ -22,6 +17,7 @@ from playstyle.online.model import Model
 from playstyle.online.schema import erasure
 from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database
+from playstyle.storage.lock import FolderError, FolderInUseError, claim_folder
 from playstyle.storage.models import ModelStore
 from playstyle.storage.users import UserStore, stored_shard
 from support.engine import Event, table
@@ -77,7 +73,7 @@ def played(user):
 
 def test_bulk_input_reaches_the_disk_with_its_marks_or_not_at_all(parts, monkeypatch):
     monkeypatch.setattr(shard_module, "_REPLAY_DELTAS", 2)
-    with EmbeddedEngine(*parts, bulk=True) as engine:
+    with BulkEngine(*parts) as engine:
         seen = []
         for user in "abcd":
             engine.commit(played(user), {user: b"mark"})
@@ -88,9 +84,9 @@ def test_bulk_input_reaches_the_disk_with_its_marks_or_not_at_all(parts, monkeyp
 
 
 def test_bulk_rejects_do_not_pile_up_in_memory(parts, monkeypatch):
-    monkeypatch.setattr(folder_module, "_UNWRITTEN_BYTES", 100_000)
+    monkeypatch.setattr(engine_module, "_UNWRITTEN_BYTES", 100_000)
     rejects = [Reject("bad", "bad", random.Random(0).randbytes(100_000).hex())]
-    with EmbeddedEngine(*parts, bulk=True) as engine:
+    with BulkEngine(*parts) as engine:
         engine.commit(played("a"), {"a": b"mark"})
         engine.commit(Decoded(rejects=rejects), {"b": b"mark"})
         assert stored(*parts) == (1, 1, 2, ["a", "b"])
@@ -98,7 +94,7 @@ def test_bulk_rejects_do_not_pile_up_in_memory(parts, monkeypatch):
 
 def test_an_erasure_covers_bulk_rows_that_were_still_in_memory(parts):
     archive = parts[0]
-    with EmbeddedEngine(*parts, bulk=True) as engine:
+    with BulkEngine(*parts) as engine:
         engine.commit(Decoded.join([played("gone"), played("kept")]))
         engine.commit(Decoded(erasure("gone")))
         with archive.view("sessions") as view:
@@ -108,12 +104,12 @@ def test_an_erasure_covers_bulk_rows_that_were_still_in_memory(parts):
 @pytest.mark.parametrize(("user", "known"), [("earlier", True), ("now", True), ("nobody", False)])
 def test_forget_knows_the_users_that_an_ingest_has_not_stored_yet(parts, user, known):
     asked = "SELECT 1 FROM erasure_requests"
-    with ThreadPoolExecutor(1) as pool, EmbeddedEngine(*parts, bulk=True) as engine:
+    with ThreadPoolExecutor(1) as pool, BulkEngine(*parts) as engine:
         engine.commit(played("earlier"))
         answer = pool.submit(forget, *parts, user)
         wait_for(lambda: parts[0].database.connection.execute(asked).fetchall())
         engine.commit(played("now"))
-        assert answer.result() is known
+        assert answer.result() is (Found.STORED if known else Found.NOWHERE)
         assert not engine.shard.player(user).known
 
 
@@ -130,7 +126,7 @@ def test_a_failed_commit_leaves_nothing_and_can_be_repeated(parts):
             engine.probe()
         assert not engine.marks()
         connection.execute("PRAGMA max_page_count = 1000000")
-        assert engine.commit(events, {"file": b"mark"}).counts == Counts(20_000)
+        assert engine.commit(events, {"file": b"mark"}).counts == Counts(20_000, overflow=10_000)
         engine.close_sessions()
     with EmbeddedEngine(*parts) as engine:
         assert (engine.shard.totals.sessions, engine.marks()) == (20_000, {"file": b"mark"})

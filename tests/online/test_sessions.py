@@ -1,14 +1,17 @@
 import random
+from datetime import datetime
 
 import pytest
 
+from playstyle.online.attributes import MAX_NAMES
+from playstyle.online.sessions.bodies import MAX_ATTRIBUTE_BYTES
 from playstyle.online.sessions.state import (
     MAX_OPEN_SESSIONS,
     MAX_REVISABLE_SESSIONS,
     MAX_SESSION_EVENTS,
     SPAN,
 )
-from support.engine import Event, Rig, plain_sessions
+from support.engine import KINDS, Event, Rig, accepted, latest, plain_runs, plain_sessions
 
 
 @pytest.fixture
@@ -24,6 +27,7 @@ def random_log(rng):
     names = ["a", "b", "c"] * rng.randint(1, 4) + ["session_start", "session_end"] * rng.randint(0, 1)
     ids = rng.choice([[None], [None, "x"], ["x", "y", "é"]])
     step, times = rng.choice([1, 300, 900, 1800]), rng.choice([3, 20, 200])
+    often = rng.choice([0, 0.1, 0.9])
     events = [
         Event(
             rng.choice("uv"),
@@ -32,12 +36,33 @@ def random_log(rng):
             rng.choice(ids),
             rng.choice([None, None, 1, 2]),
             rng.choice([None, f"e{n}"]),
+            None,
+            {name: rng.choice(["1", "2", "é"]) for name in ("os", "arm") if rng.random() < often},
+            {name: float(rng.randrange(3)) for name in ("won", "os") if rng.random() < often / 2},
         )
         for n in range(rng.randint(1, 120))
     ]
     if rng.random() < 0.3:
         events.sort(key=lambda e: e.seconds)
     return events + [e for e in events if e.event_id and rng.random() < 0.2]
+
+
+def assert_attributes(rig, events):
+    expected = [
+        (
+            run[0].user,
+            [e.name for e in run if e.name not in KINDS],
+            *(sorted(latest(run, field).items()) for field in ("dimensions", "measures")),
+        )
+        for run in plain_runs(events)
+    ]
+    found = [(row["user_id"], row["actions"], row["dimensions"], row["measures"]) for row in rig.rows()]
+    assert sorted(found) == sorted(expected)
+    for user in {e.user for e in events}:
+        own, answer = [e for e in accepted(events) if e.user == user], rig.answer(user)
+        assert answer.dimensions == latest(own, "dimensions")
+        seen = [datetime.fromisoformat(text).timestamp() for text in (answer.first_seen, answer.last_seen)]
+        assert seen == [min(e.seconds for e in own), max(e.seconds for e in own)]
 
 
 @pytest.mark.parametrize("block", range(4))
@@ -54,6 +79,7 @@ def test_any_order_batching_timing_and_restart_gives_the_defined_sessions(tmp_pa
                 rng.choice(upsets)()
             expected = plain_sessions(events[:sent])
             assert rig.sessions() == expected, seed
+            assert_attributes(rig, events[:sent])
         totals = rig.shard.totals
         assert (totals.sessions, totals.actions) == (len(expected), sum(len(s[4]) for s in expected))
         assert totals.open_sessions == sum(row["open"] for row in rig.rows())
@@ -106,14 +132,14 @@ def test_a_marker_that_changes_no_action_publishes_nothing(rig):
 
 
 def test_past_the_window_a_straggler_is_late_and_stands_alone(rig):
-    rig.send([Event(user, n, "a") for user in "uv" for n in range(3000)], closing=True)
+    rig.send([Event(user, n, "a") for user in "uv" for n in [*range(3000), 10**6]], closing=True)
     for _ in range(59):
         rig.wait(60)
     assert rig.send([Event("u", 0.5, "b")]).counts.late == 0
     for _ in range(6):
         rig.wait(60)
     assert rig.send([Event("v", 0.5, "b")]).counts.late == 1
-    assert [len(session) for session in actions(rig)] == [3001, 3000, 1]
+    assert [len(session) for session in actions(rig)] == [3001, 1, 3000, 1, 1]
     rig.checkpoint()
     assert rig.store.get(0, b"t0") is None
     assert rig.store.get(0, b"t2") is not None
@@ -166,3 +192,30 @@ def test_erasure_takes_earlier_events_and_leaves_later_ones_a_fresh_start(rig):
     rig.restart()
     assert not rig.answer("u").known
     assert (rig.shard.totals.users, rig.shard.totals.actions) == (1, 1)
+
+
+def test_a_marker_that_brings_a_measure_revises_its_session(rig):
+    rig.send([Event("u", 0, "a")], closing=True)
+    (row,) = rig.send([Event("u", 1, "session_end", measures={"won": 1})]).sessions.to_pylist()
+    assert (row["revision"], row["measures"]) == (2, [("won", 1.0)])
+
+
+def test_past_the_bound_the_names_set_longest_ago_give_way_and_are_counted(rig):
+    events = [Event("u", n, "a", dimensions={f"d{n:03}": "x", "os": "ios"}) for n in range(MAX_NAMES + 9)]
+    rig.send(events[::-1], closing=True)
+    kept = {f"d{n:03}": "x" for n in range(10, MAX_NAMES + 9)} | {"os": "ios"}
+    (row,) = rig.rows()
+    assert dict(row["dimensions"]) == rig.answer("u").dimensions == kept
+    assert (len(row["actions"]), rig.counts.trimmed) == (len(events), 10 + 1)
+
+
+def test_a_session_whose_events_all_differ_keeps_its_latest_values_in_bounded_state(rig):
+    events = [Event("u", n, "a", dimensions={"note": f"{n:0200}"}, measures={"n": n}) for n in range(9000)]
+    events[3] = Event("u", 3, "a", dimensions={"os": "ios"}, measures={"early": 1})
+    for start in range(0, len(events), 900):
+        rig.send(events[start : start + 900])
+        assert len(rig.shard.player("u").record) < MAX_ATTRIBUTE_BYTES + 40 * len(events)
+    assert_attributes(rig, events)
+    events.append(Event("u", 8900.5, "session_start"))
+    rig.send(events[-1:])
+    assert_attributes(rig, events)

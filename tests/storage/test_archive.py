@@ -76,6 +76,8 @@ def test_a_purchase_keeps_all_its_fields_and_its_latest_revision(tmp_path):
     append(archive, purchases=[purchase("u1", offered=None)])
     archive.maintain(force=True)
     later = purchase("u1", revision=2, category="rare", prices=[1.0, 2.0], features=[("size", [3.0, 4.0])])
+    later |= {"amount": 1.0, "currency": "gems", "order_id": "o", "session_id": "s"}
+    later |= {"dimensions": [("arm", "b")], "measures": [("gold", 3.0)]}
     append(archive, purchases=[later])
     archive.maintain(force=True)
     assert read(archive, "purchases") == [later]
@@ -165,7 +167,8 @@ def test_a_kill_after_writing_a_file_loses_nothing_and_leaves_no_orphan(tmp_path
     append(archive, [session("u1")])
     script = """
 import os, pathlib, sys
-from playstyle.storage import archive, catalogue, database
+from playstyle.storage import database
+from playstyle.storage.archive import archive, catalogue
 catalogue.replace_files = lambda *_: os._exit(9)
 archive.Archive(database.Database(pathlib.Path(sys.argv[1]))).maintain(force=True)
 """

@@ -26,7 +26,7 @@ def session(user_id, number=0, actions=("a", "b"), *, revision=1, recorded_ms=1,
 
 
 def purchase(user_id, number=0, item="hat", offered=("hat", "cape"), *, revision=1, recorded_ms=1, **more):
-    return {
+    return dict.fromkeys(PURCHASES.names) | {
         "id": f"{user_id}-p{number}",
         "revision": revision,
         "user_id": user_id,

@@ -1,11 +1,13 @@
 """A shard driven by hand, and the plain definition of sessions that it is checked against."""
 
+import time
 from collections import defaultdict
 from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
 
+from playstyle.online.attributes import pack_dimensions, pack_measures
 from playstyle.online.counts import Counts
 from playstyle.online.engine.delta import Delta
 from playstyle.online.engine.settings import SessionSettings
@@ -26,6 +28,8 @@ class Event(NamedTuple):
     sequence: int | None = None
     event_id: str | None = None
     basket: Basket | None = None
+    dimensions: dict | None = None
+    measures: dict | None = None
 
 
 def table(events):
@@ -39,20 +43,35 @@ def table(events):
             "event_id": e.event_id,
             "sequence": e.sequence,
             "basket": e.basket and msgspec.msgpack.encode(e.basket),
+            "dimensions": pack_dimensions(e.dimensions) if e.dimensions else None,
+            "measures": pack_measures(e.measures) if e.measures else None,
         }
         for e in events
     ]
     return pa.Table.from_pylist(rows, schema=EVENTS)
 
 
-def plain_sessions(events, gap=1800):
-    """Sessions by the definition, from all events at once."""
-    streams, seen = defaultdict(list), set()
+def accepted(events):
+    seen = set()
     for e in events:
-        if (e.user, e.event_id) not in seen and e.name not in ("offer", "purchase"):
-            streams[e.user, e.session].append(e)
+        if (e.user, e.event_id) not in seen:
+            yield e
         if e.event_id:
             seen.add((e.user, e.event_id))
+
+
+def latest(events, field):
+    """The latest value of each dimension or measure, by the definition."""
+    ordered = sorted(events, key=lambda e: (e.seconds, e.sequence or 0))
+    return {name: value for e in ordered for name, value in (getattr(e, field) or {}).items()}
+
+
+def plain_runs(events, gap=1800):
+    """Each session's events, markers too, by the definition and from all events at once."""
+    streams = defaultdict(list)
+    for e in accepted(events):
+        if e.name not in ("offer", "purchase"):
+            streams[e.user, e.session].append(e)
     runs = []
     for stream in streams.values():
         last = None
@@ -67,7 +86,11 @@ def plain_sessions(events, gap=1800):
                 runs.append([])
             runs[-1].append(e)
             last = e
-    played = filter(None, ([e for e in run if e.name not in KINDS] for run in runs))
+    return [run for run in runs if any(e.name not in KINDS for e in run)]
+
+
+def plain_sessions(events, gap=1800):
+    played = ([e for e in run if e.name not in KINDS] for run in plain_runs(events, gap))
     return sorted(
         (run[0].user, run[0].session or "", run[0].seconds, run[-1].seconds, [e.name for e in run])
         for run in played
@@ -83,10 +106,14 @@ class Rig:
         self.store.clear(0)
         self.model, self.models = model or Model(), {}
         self.published, self.purchases, self.assignments, self.counts = {}, {}, [], Counts()
+        self.days_passed = 0  # By the wall clock alone, as between two ingests.
         self.restart()
 
+    def now(self):
+        return time.time() + 86400 * self.days_passed
+
     def restart(self):
-        self.shard = stored_shard(self.store, 0, self.settings, self.models.get)
+        self.shard = stored_shard(self.store, 0, self.settings, self.models.get, self.now)
 
     def checkpoint(self):
         self.store.write(0, self.shard.checkpoint())
@@ -96,6 +123,22 @@ class Rig:
     def wait(self, seconds):
         self.shard.pass_time(seconds)
         return self.send([])
+
+    def idle(self, seconds):
+        """Wait, with the commits that a running engine would make meanwhile."""
+        for _ in range(20):
+            self.wait(seconds / 20)
+
+    def close_sessions(self):
+        while self.send([], closing=True):
+            pass
+
+    def stored(self):
+        """Every byte of the shard, with the trail's pages unpacked."""
+        self.checkpoint()
+        rows = self.store.database.connection.execute("SELECT key, value FROM state")
+        unzip = lambda page: pa.input_stream(pa.py_buffer(page), "zstd").read()  # noqa: E731
+        return b"".join(key + (unzip(value) if key[:1] == b"t" else value) for key, value in rows)
 
     def send(self, events, closing=False):
         self.models[self.model.version] = self.model

@@ -38,7 +38,8 @@ def test_an_unknown_user_gets_the_populations_shares(service):
     assert answer.pop("strategies") == pytest.approx(shares, abs=0.1)
     assert answer.pop("strategy") in shares
     counts = {"actions": 0, "sessions": 0, "purchases": 0, "current_session": None}
-    assert answer == {"user_id": "nobody", "known": False, "model_version": 1, **counts}
+    profile = {"first_seen": None, "last_seen": None, "dimensions": {}}
+    assert answer == {"user_id": "nobody", "known": False, "model_version": 1, **counts, **profile}
 
 
 def test_beliefs_follow_a_session_while_it_is_open(service, invoke):

@@ -1,0 +1,144 @@
+"""Works out a step: a delta and the users that it touches give outputs and changed users."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..counts import Counts
+from ..lens import Lenses, lookup
+from ..model import Model
+from ..profile import advance_profiles
+from ..ragged import Array, Ragged, hashes, text_bytes
+from ..schema import EventKind
+from ..sessions.advance import NewEvents, advance_sessions
+from ..sessions.repeats import find_repeats
+from ..sessions.state import NEW_RECORD, PlayState, pack, unpack
+from ..shop import Visit, advance_shop
+from ..tables import Tables
+from ..vocabulary import OVERFLOW
+from .arrivals import Arrivals, Group
+from .assignments import Assigner
+from .entries import PLAY, SHOP, USER_KINDS, Entries
+from .step import ShardTotals, Step
+from .trail import TrailEdit
+
+GROUP_USERS = 2048  # Unpacked together: enough to hide Python's cost, few enough to bound memory.
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Stepper:
+    """Fills in a step, a group of users at a time."""
+
+    def __init__(self, step: Step, entries: Entries, trail: TrailEdit, lenses: Lenses, model: Model) -> None:
+        self._step, self._entries, self._trail, self._model = step, entries, trail, model
+        self._vocabulary, self._timing = lenses.vocabulary, step.header.timing
+        woken = [key[1:].decode() for key in step.header.wake]
+        self._arrivals = Arrivals(step.delta.events, woken, self._vocabulary)
+        self._lens = lenses.of(model)
+        self._assigner = Assigner(step, entries, model, self._lens)
+
+    def run(self) -> None:
+        users = len(self._arrivals.user_ids)
+        for start in range(0, users, GROUP_USERS):
+            self._run_group(self._arrivals.group(start, min(start + GROUP_USERS, users)))
+
+    def _run_group(self, group: Group) -> None:
+        step, user_ids = self._step, group.user_ids
+
+        # 1. Unpack the users. One who is erased starts afresh.
+        keys = [PLAY + user_id.encode() for user_id in user_ids]
+        records = self._entries.get_many(keys)
+        for user in np.flatnonzero(group.erased).tolist():
+            self._erase(user_ids[user], records[user])
+            records[user] = None
+        state = unpack([record or NEW_RECORD for record in records])
+        heads = state.head.values
+        step.growth -= _totals(state)
+        _tag_newcomers(heads, user_ids, group.events)
+        tables = Tables(user_ids, heads, self._vocabulary, self._model, step.header.recorded_ms)
+
+        # 2. Drop repeats: by their event ids, and in the shop by their orders.
+        repeat, state = find_repeats(state, group.event_ids, self._timing)
+        in_shop = (group.kinds == EventKind.OFFER) | (group.kinds == EventKind.PURCHASE)
+        if (visits := ~repeat & in_shop).any():
+            repeat[visits] = self._shop(tables, group, visits)
+        step.duplicate[group.rows[repeat]] = True
+        accepted = group.events.where(~repeat) if repeat.any() else group.events
+
+        # 3. Take the others into the users' profiles and sessions.
+        state, crowded = advance_profiles(state, accepted, group.pool)
+        played = group.events.where(~repeat & ~in_shop)
+        new = NewEvents(played, self._arrivals.labels, group.pool)
+        advance = advance_sessions(state, new, self._timing, self._trail)
+        codes = played.values["code"].copy()
+        step.counts += Counts(
+            accepted=len(accepted.values),
+            duplicate=len(repeat) - len(accepted.values),
+            late=advance.late,
+            trimmed=crowded + advance.content.crowded,
+            overflow=int(np.count_nonzero(codes >= OVERFLOW)),
+        )
+        if self._lens:
+            step.unknown_actions += int(np.count_nonzero(lookup(self._lens, codes[codes >= 0]) < 0))
+
+        # 4. Judge their strategies, and publish.
+        state, phi = self._assigner.assign(user_ids, advance, active=np.diff(group.events.offsets) > 0)
+        if len(advance.deleted.users):
+            step.session_batches.append(tables.deleted_sessions(advance.deleted))
+        if len(advance.published.users):
+            step.session_batches.append(tables.sessions(advance.published, advance.content, phi))
+
+        # 5. Pack the users who changed.
+        step.growth += _totals(state)
+        step.earliest_due_ms = int(
+            heads["due_ms"].min(initial=step.earliest_due_ms, where=heads["due_ms"] > 0)
+        )
+        for key, before, after in zip(keys, records, pack(state), strict=True):
+            if after != (before or NEW_RECORD):
+                step.changes[key] = after
+
+    def _erase(self, user_id: str, record: bytes | None) -> None:
+        step, state = self._step, unpack([record or NEW_RECORD])
+        step.erased.append(user_id)
+        step.growth -= _totals(state)
+        in_trail = state.spans.values[state.spans.values["position"] >= self._trail.floor]
+        self._trail.wipe(in_trail["position"], in_trail["size"])
+        step.changes |= dict.fromkeys(kind + user_id.encode() for kind in USER_KINDS)
+
+    def _shop(self, tables: Tables, group: Group, mask: Array) -> list[bool]:
+        """Take in the offers and purchases in a mask. Says of each whether it repeats an order."""
+        events, bought = group.events.where(mask), (group.kinds[mask] == EventKind.PURCHASE).tolist()
+        visits, offsets = self._arrivals.visits(group.rows[mask], events.values), events.offsets.tolist()
+        shoppers, counts = np.flatnonzero(np.diff(events.offsets)).tolist(), tables.heads["purchases"]
+        keys, changes = [SHOP + group.user_ids[user].encode() for user in shoppers], self._step.changes
+        buyers: list[int] = []
+        published: list[Visit] = []
+        for user, key, record in zip(shoppers, keys, self._entries.get_many(keys), strict=True):
+            own = range(offsets[user], offsets[user + 1])
+            offers = [
+                Visit(visits[i].time_us, visits[i].sequence, visits[i].basket) for i in own if not bought[i]
+            ]
+            purchases = [visits[i] for i in own if bought[i]]
+            changes[key], changed = advance_shop(
+                changes.get(key, record), offers, purchases, int(counts[user])
+            )
+            counts[user] += sum([purchase.serial > 0 for purchase in purchases])
+            buyers += [user] * len(changed)
+            published += changed
+        if published:
+            self._step.purchase_batches.append(tables.purchases(buyers, published))
+        return [is_purchase and not visit.serial for visit, is_purchase in zip(visits, bought, strict=True)]
+
+
+def _tag_newcomers(heads: Array, user_ids: list[str], events: Ragged) -> None:
+    """A tag takes in the first event's time, so a user who returns after erasure repeats no id."""
+    new = np.flatnonzero((heads["tag"] == 0) & (np.diff(events.offsets) > 0))
+    if len(new):
+        names = hashes(text_bytes(pa.array([user_ids[user] for user in new.tolist()], pa.string())))
+        times = events.values["time_us"][events.offsets[new]]
+        heads["tag"][new] = (names.view(np.uint64) * _ODD + times.view(np.uint64)) * _ODD | np.uint64(1)
+
+
+def _totals(state: PlayState) -> ShardTotals:
+    heads = state.head.values
+    sums = [int(heads[name].sum()) for name in ("actions", "sessions", "open", "purchases")]
+    return ShardTotals(int(np.count_nonzero(heads["tag"])), *sums)

@@ -1,0 +1,149 @@
+"""Decides which of a user's spans stay open, which are published, and what is kept of each."""
+
+import numpy as np
+
+from ...models.compiled import kernel
+from ..ragged import Array, Records
+from .cut import EXTENDED, UNCHANGED, Cut
+from .reopen import seal
+from .state import (
+    EARLIEST,
+    HELD,
+    MAX_OPEN_SESSIONS,
+    MAX_REVISABLE_SESSIONS,
+    MAX_SESSION_EVENTS,
+    NOT_RETAINED,
+    RETAINED_ACTIONS,
+    RETAINED_SESSIONS,
+    SEALED,
+)
+from .timing import Timing
+
+# A record that holds this many ROWs of bodies takes no more, so that it fits into one of Kafka's.
+MAX_HELD_ROWS = MAX_OPEN_SESSIONS * MAX_SESSION_EVENTS
+
+
+@kernel
+def settle_spans(heads: Records, cut: Cut, by_time: Array, timing: Timing) -> tuple[Array, Array]:
+    """Settle each user's spans, which `by_time` lists oldest first.
+
+    Returns two masks: the spans that have a new revision, and those whose bodies the user's record holds.
+    """
+    spans, places = cut.spans, cut.places
+    publish, hold = np.empty(len(spans), np.bool_), np.empty(len(spans), np.bool_)
+    for user in range(len(heads)):
+        head, order = heads[user], by_time[cut.offsets[user] : cut.offsets[user + 1]]
+        _number(head, spans, order, timing)
+        if timing.doubts_clocks:
+            _doubt_lone_event(spans, places, order, timing)
+        _close(head, spans, order, cut.offsets[user + 1], timing, publish)
+        _choose_held(spans, places, order, timing, hold)
+        _age(spans, order)
+    return publish, hold
+
+
+@kernel
+def _number(head: np.record, spans: Records, order: Array, timing: Timing) -> None:
+    for s in order:
+        if spans[s].actions > 0 and spans[s].serial == 0:
+            head.serial += 1
+            spans[s].serial = head.serial
+        if spans[s].stored_s == 0:
+            spans[s].stored_s = timing.now_us // 1_000_000
+
+
+@kernel
+def _doubt_lone_event(spans: Records, places: Records, order: Array, timing: Timing) -> None:
+    """The wall clock cannot tell which of some old events was dated ahead, but the order of arrival can.
+
+    If play goes on in the session before a lone event, and nowhere else, that event is not where the user is.
+    """
+    changed = 0
+    for s in order:
+        changed += places[s].change != UNCHANGED
+    newest = len(order) - 1
+    while newest > 0 and spans[order[newest]].ahead:
+        newest -= 1
+    if changed == 1 and newest > 0 and places[order[newest - 1]].change == EXTENDED:
+        lone = spans[order[newest]]
+        lone.ahead = lone.actions <= 1 and lone.last_us < timing.now_us - timing.gap_us
+
+
+@kernel
+def _close(head: np.record, spans: Records, order: Array, end: int, timing: Timing, publish: Array) -> None:
+    """Close the spans that are over, and seal those that can no longer be revised."""
+    # The latest beginning and end of play: by every span, and by those whose times are believed.
+    began = ended = surely_began = surely_ended = EARLIEST
+    for s in order:
+        began, ended = spans[s].first_us, max(ended, spans[s].last_us)
+        if not spans[s].ahead:
+            surely_began, surely_ended = spans[s].first_us, max(surely_ended, spans[s].last_us)
+
+    head.due_ms = head.open = opened = open_rows = 0
+    for newer in range(len(order)):
+        s = order[len(order) - 1 - newer]
+        span = spans[s]
+        due_ms = span.touched_ms + timing.gap_us // 1000
+        if span.open:
+            later_began, later_ended = (began, ended) if span.ahead else (surely_began, surely_ended)
+            finished = timing.closing or span.ended or due_ms <= timing.clock_ms
+            overtaken = later_began > span.last_us or later_ended - span.last_us >= timing.gap_us
+            followed = s + 1 < end and _follows(spans[s + 1], span)
+            crowded = opened == MAX_OPEN_SESSIONS or open_rows >= MAX_HELD_ROWS
+            span.open = not (finished or overtaken or followed or crowded)
+
+        publish[s] = span.unpublished and not span.open
+        if span.open:
+            opened, open_rows = opened + 1, open_rows + span.size
+            head.open += span.actions > 0
+            head.due_ms = min(head.due_ms, due_ms) if head.due_ms else due_ms
+            span.in_past = False
+        elif newer >= MAX_REVISABLE_SESSIONS or span.stored_s < timing.expired_s:
+            seal(head, span, timing.gap_us)
+        if publish[s]:
+            span.revision += 1
+            span.unpublished = False
+
+
+@kernel
+def _follows(later: np.record, span: np.record) -> bool:
+    """Whether the next span has the same session id, and so takes the events that come now."""
+    return later.key == span.key and later.position != SEALED and (span.ahead or not later.ahead)
+
+
+@kernel
+def _choose_held(spans: Records, places: Records, order: Array, timing: Timing, hold: Array) -> None:
+    """The open spans; and the newest session, which a phone may yet finish, with any beside or after it.
+
+    A session that is dated ahead does not take that place from one that is not.
+    """
+    held_rows = 0
+    for s in order:
+        held_rows += spans[s].size if spans[s].open else 0
+    sessions, newest_began, surely_began = 0, EARLIEST, EARLIEST
+    for newer in range(len(order)):
+        s = order[len(order) - 1 - newer]
+        span = spans[s]
+        recent = (sessions if span.actions else newer) < MAX_OPEN_SESSIONS
+        newest = recent and span.last_us >= (newest_began if span.ahead else surely_began)
+        at_hand = span.position == HELD or (span.position != SEALED and places[s].event_at >= 0)
+        hold[s] = span.open
+        if timing.keeps_newest and newest and at_hand and not span.open and held_rows < MAX_HELD_ROWS:
+            hold[s], held_rows = True, held_rows + span.size
+        if span.actions:
+            sessions, newest_began = sessions + 1, max(newest_began, span.first_us)
+            surely_began = surely_began if span.ahead else max(surely_began, span.first_us)
+
+
+@kernel
+def _age(spans: Records, order: Array) -> None:
+    """Retain the newest sessions' actions, from which beliefs are derived at each step."""
+    age = actions = 0
+    for newer in range(len(order)):
+        span = spans[order[len(order) - 1 - newer]]
+        span.age = NOT_RETAINED
+        if span.actions > 0 and not span.in_past:
+            actions += span.actions
+            if span.open or (age < RETAINED_SESSIONS and actions <= RETAINED_ACTIONS):
+                span.age = age
+                age += 1

@@ -1,0 +1,94 @@
+"""Events that are dated ahead, and phones that finish a session days later."""
+
+import pytest
+
+from playstyle.online.sessions.state import unpack
+from support.engine import Event, Rig, plain_sessions
+
+HOUR, DAY = 3600, 86400
+
+
+@pytest.fixture
+def rig(tmp_path):
+    return Rig(tmp_path)
+
+
+@pytest.mark.parametrize("stray_session", [None, "other"])
+@pytest.mark.parametrize("played_before", [0, 3])
+@pytest.mark.parametrize(("age", "publications"), [(0, 1), (300 * DAY, 2)], ids=["live", "replayed"])
+def test_an_event_dated_ahead_leaves_the_real_session_open_and_current(
+    rig, age, publications, played_before, stray_session
+):
+    start = int(rig.now()) - 300 - age
+    events = [Event("u", start + n, "a") for n in range(200)]
+    events.insert(played_before, Event("u", start + 5 * HOUR, "b", stray_session))
+    for event in events:
+        rig.send([event])
+    assert rig.answer("u").current_session.actions == 200
+    rig.wait(1800)
+    assert rig.sessions() == plain_sessions(events)
+    assert sorted(row["revision"] for row in rig.published.values()) == [1, publications]
+
+
+def test_a_clock_that_is_always_ahead_is_as_good_as_any(rig):
+    start = int(rig.now()) + 5 * HOUR
+    rig.send([Event("u", start, "a"), Event("u", start + 1, "a")])
+    assert rig.send([Event("u", start + 2000, "b")]).sessions["actions"].to_pylist() == [["a", "a"]]
+    assert rig.answer("u").current_session.actions == 1
+
+
+def test_play_that_goes_on_by_a_clock_that_has_jumped_is_the_current_session(rig):
+    now = int(rig.now())
+    rig.send([Event("u", now, "a")] * 5)
+    for n, current in enumerate([5, 2, 3]):
+        rig.wait(1)
+        rig.send([Event("u", now + 5 * HOUR + n, "b")])
+        assert rig.answer("u").current_session.actions == current
+
+
+def test_a_straggler_does_not_displace_a_session_that_has_just_begun(rig):
+    now = int(rig.now())
+    rig.send([Event("u", now - DAY, "a"), Event("u", now, "b")])
+    assert rig.send([Event("u", now - DAY + 1, "a")]).sessions["revision"].to_pylist() == [2]
+    assert rig.answer("u").current_session.actions == 1
+
+
+def session(start, count=10):
+    return [Event("u", start + n, "a", event_id=f"{start}.{n}") for n in range(count)]
+
+
+@pytest.mark.parametrize("between", ["nothing", "launches", "a stray", "the next session"])
+def test_the_newest_session_takes_its_rest_and_drops_its_retries_days_later(rig, between):
+    start = int(rig.now()) - HOUR
+    earlier, whole = session(start - DAY), session(start)
+    rig.send(earlier + whole[:6])
+    others = []
+    for day in range(1, 4):
+        if between == "a stray" and day == 1:
+            others.append(Event("u", start + 5 * HOUR, "b"))
+            rig.send(others)
+        if between == "launches":
+            rig.send([Event("u", start + day * DAY, "session_start", event_id=f"launch{day}")])
+        rig.days_passed += 40
+        rig.idle(DAY)
+        rig.checkpoint()
+        rig.restart()
+    if between == "the next session":  # The upload trails the first events of the new launch.
+        others = session(start + 4 * DAY)
+        for event in others:
+            rig.send([event])
+            rig.wait(60)
+    step = rig.send(whole)
+    assert (step.counts.accepted, step.counts.duplicate, step.counts.late) == (4, 6, 0)
+    rig.close_sessions()
+    assert rig.sessions() == plain_sessions(earlier + whole + others)
+
+
+def test_the_ids_of_older_sessions_are_forgotten(rig):
+    sizes = []
+    for day in range(12):
+        for event in session(day * DAY, 3):
+            rig.send([event])
+        rig.idle(DAY)
+        sizes.append(len(unpack([rig.shard.player("u").record]).event_ids.values))
+    assert 3 <= min(sizes) <= max(sizes) <= 9

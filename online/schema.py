@@ -145,6 +145,7 @@ SESSIONS = pa.schema(
         ("probability", pa.float64()),
         ("dimensions", TEXTS_BY_NAME),
         ("measures", NUMBERS_BY_NAME),
+        ("offsets_ms", pa.list_(pa.int64())),  # Each action's time since `start`.
         ("recorded_ms", pa.int64()),
     ]
 )

@@ -48,6 +48,7 @@ class Tables:
             "deleted": np.zeros(len(spans), np.bool_),
             "dimensions": _maps(pool, content.dimensions, SESSIONS.field("dimensions").type),
             "measures": _maps(pool, content.measures, SESSIONS.field("measures").type),
+            "offsets_ms": _lists(bounds, (times_us - times_us[bounds[:-1]].repeat(np.diff(bounds))) // 1000),
         }
         if phi is not None and self.model.strategies:
             columns["strategy"] = pa.array(self.model.strategies.ids).take(phi.argmax(axis=1))

@@ -65,6 +65,12 @@ def assert_attributes(rig, events):
         assert seen == [min(e.seconds for e in own), max(e.seconds for e in own)]
 
 
+def assert_offsets(rig, events):
+    played = ([e.seconds for e in run if e.name not in KINDS] for run in plain_runs(events))
+    expected = [(times[0], [1000 * (time - times[0]) for time in times]) for times in played]
+    assert sorted((row["start"].timestamp(), row["offsets_ms"]) for row in rig.rows()) == sorted(expected)
+
+
 @pytest.mark.parametrize("block", range(4))
 def test_any_order_batching_timing_and_restart_gives_the_defined_sessions(tmp_path, block):
     for seed in range(25 * block, 25 * block + 25):
@@ -80,6 +86,7 @@ def test_any_order_batching_timing_and_restart_gives_the_defined_sessions(tmp_pa
             expected = plain_sessions(events[:sent])
             assert rig.sessions() == expected, seed
             assert_attributes(rig, events[:sent])
+            assert_offsets(rig, events[:sent])
         totals = rig.shard.totals
         assert (totals.sessions, totals.actions) == (len(expected), sum(len(s[4]) for s in expected))
         assert totals.open_sessions == sum(row["open"] for row in rig.rows())

@@ -1,9 +1,9 @@
 """Columns of text: making them from parsed JSON, and looking at them through numpy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import compress, repeat
-from operator import length_hint
+from operator import is_not
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ Codes = NDArray[np.int32]
 Text = Any  # A pyarrow StringArray, whose stubs cannot follow compute functions.
 
 NO_TEXT = pa.scalar(None, pa.string())
+_FEW = 32  # Rows that Python is through with before a call into Arrow has started.
 _ODD = {str: False, NoneType: False}
 
 
@@ -73,20 +74,41 @@ def absent(text: Text) -> Mask:
 
 
 def distinct(text: Text) -> Coded:
+    if len(text) < _FEW:
+        return _distinct_few(text.to_pylist())
     encoded = text.dictionary_encode("encode")
     return Coded(encoded.dictionary.to_numpy(zero_copy_only=False).tolist(), encoded.indices.to_numpy())
 
 
 def distinct_raw(values: list[msgspec.Raw | None]) -> Coded:
     """The values as bytes, with no object made for those that repeat."""
-    offsets = np.zeros(len(values) + 1, np.int64)
-    np.cumsum(np.fromiter(map(length_hint, values), np.int64, len(values)), out=offsets[1:])
-    buffers = [None, pa.py_buffer(offsets.data), pa.py_buffer(b"".join(filter(None, values)))]
-    texts, codes = distinct(pa.Array.from_buffers(pa.large_binary(), len(values), buffers))
-    return Coded([text or None for text in texts], codes)
+    if len(values) < _FEW:
+        return _distinct_few([bytes(value) if value else None for value in values])
+    present = np.frombuffer(bytes(map(is_not, values, repeat(None))), np.bool_)
+    raws = list(filter(None, values))
+    offsets = np.zeros(len(raws) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, raws), np.int64, len(raws)), out=offsets[1:])
+    buffers = [None, pa.py_buffer(offsets.data), pa.py_buffer(b"".join(raws))]
+    texts, places = distinct(pa.Array.from_buffers(pa.large_binary(), len(raws), buffers))
+    codes = np.full(len(values), len(texts), np.int32)
+    codes[present] = places
+    return Coded([*texts, None], codes)
+
+
+def _distinct_few(values: list[Any]) -> Coded:
+    places: dict[Any, int] = {}
+    codes = [places.setdefault(value, len(places)) for value in values]
+    return Coded(list(places), np.array(codes, np.int32))
+
+
+def spread(values: Sequence[Any], codes: Codes, kind: pa.DataType) -> Any:
+    """The column in which each row has the value at its code."""
+    if len(codes) < _FEW:
+        return pa.array([values[code] for code in codes.tolist()], kind)
+    return pa.array(values, kind).take(codes)
 
 
 def rewritten(text: Text, rewrite: Callable[[str], str | None]) -> Text:
     """`rewrite` runs once for each different value."""
     values, codes = distinct(text)
-    return pa.array([value and rewrite(value) for value in values], pa.string()).take(codes)
+    return spread([value and rewrite(value) for value in values], codes, pa.string())

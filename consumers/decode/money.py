@@ -11,7 +11,7 @@ from .names import compile_patterns, tidy_name
 from .paths import Path
 from .rows import MISSING, Rows, first_values
 from .settings import Limits, Mapping, several
-from .values import LARGEST, ROUNDED, from_json, gaps, number_of, text_of, too_long
+from .values import LARGEST, ROUNDED, Nothing, from_json, gaps, number_of, text_of, too_long
 
 # The currencies of ISO 4217 whose minor unit is not a hundredth.
 _MINOR_UNITS = (
@@ -48,7 +48,7 @@ class MoneyReader:
     def __init__(self, mapping: Mapping, fields: Fields, limits: Limits) -> None:
         self._fields, self._longest, self._separator = fields, limits.id_bytes, mapping.list_separator
         self._gaps = gaps(mapping)
-        self._placeholders = (None, MISSING, "", *mapping.placeholders)
+        self._placeholders = Nothing(mapping.placeholders)
         self._tests = [
             [(paths, compile_patterns(several(patterns))) for paths, patterns in way.when]
             for way in fields.amount
@@ -105,7 +105,7 @@ class MoneyReader:
             cause = cause or str(why)
         return Money(amounts, currency, order_id, cause)
 
-    def _text(self, values: Sequence[Any], key: str, nothing: Sequence[Any]) -> str | None:
+    def _text(self, values: Sequence[Any], key: str, nothing: Nothing) -> str | None:
         for value in values:
             if (text := text_of(value)) is None and value not in nothing:
                 raise _Unusable(f"{key} is not text or a number")
@@ -122,8 +122,7 @@ class MoneyReader:
         return order_id
 
     def _divided(self, said: Said, currency: str | None, prices: Amounts) -> Amounts | None:
-        readings = (self._reading(*each, currency) for each in said.amounts)
-        readings = (reading for reading in readings if reading is not None)
+        readings = self._readings(said, currency)
         total = next(readings, None)
         if total is None:
             return None
@@ -139,6 +138,11 @@ class MoneyReader:
             lines = []
         weights = next(filter(None, (_weights(each, len(prices)) for each in (lines, prices))), None)
         return _shares(total, weights or [1.0] * len(prices))
+
+    def _readings(self, said: Said, currency: str | None) -> Iterator[float | Amounts]:
+        for way, value, times in said.amounts:
+            if (reading := self._reading(way, value, times, currency)) is not None:
+                yield reading
 
     def _reading(
         self, way: AmountPaths, value: Any, times: Any, currency: str | None

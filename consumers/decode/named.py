@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from ...online.attributes import MAX_NAMES, pack_dimensions, pack_measures
 from ...online.schema import EventField, Form
-from .columns import Coded, Codes, distinct
+from .columns import Coded, Codes, distinct, spread
 from .mapping import NamedPaths, member_path
 from .names import tidy_name
 from .paths import Path
 from .rows import Rows
 from .settings import Limits, Mapping
-from .values import from_json, gaps, number_of, text_of, too_long
+from .values import Nothing, from_json, gaps, number_of, text_of, too_long
 from .verdicts import Verdicts
 
 # The placeholders that no dimension means. NA is Namibia, and "none" or "unknown" may name a group.
@@ -47,7 +47,7 @@ class NamedReader:
     def __init__(self, field: EventField, paths: NamedPaths, mapping: Mapping, limits: Limits) -> None:
         self._field, self._paths, self._longest = field.name, paths, limits.id_bytes
         self._numeric = field.form is Form.NAMED_NUMBERS
-        self._nothing = gaps(mapping) if self._numeric else (None, "", *_NO_VALUE & {*mapping.placeholders})
+        self._nothing = gaps(mapping) if self._numeric else Nothing(_NO_VALUE & {*mapping.placeholders})
         self._crowded = f"{field.name} has more than {MAX_NAMES} names"
         self._cached_member = lru_cache(_CACHED, typed=True)(self._member)
         self._cached_object = lru_cache(_CACHED)(self._object)
@@ -57,15 +57,12 @@ class NamedReader:
         sources = self._sources(rows)
         if not sources:
             return pa.nulls(rows.size, pa.binary())
-        codes = _combined(sources)
-        examples = np.empty(codes.max() + 1, np.int64)
-        examples[codes] = np.arange(rows.size)
-        picked = (map(parts.__getitem__, places[examples].tolist()) for parts, places in sources)
-        packed, causes = zip(*map(self._joined, zip(*picked, strict=True)), strict=True)
+        combinations, codes = _combined(sources)
+        packed, causes = zip(*map(self._joined, combinations), strict=True)
         if any(causes):
             trimmed = np.flatnonzero(np.array(list(map(bool, causes)))[codes])
             verdicts.trim_each(zip(trimmed.tolist(), map(causes.__getitem__, codes[trimmed]), strict=True))
-        return pa.array(packed, pa.binary()).take(codes)
+        return spread(packed, codes, pa.binary())
 
     def _sources(self, rows: Rows) -> list[tuple[list[_Part], Codes]]:
         """For each path that some row has, its different parts and each row's place among them."""
@@ -150,11 +147,14 @@ def _scalars(rows: Rows, path: Path) -> Coded | None:
     return Coded([*coded.values, False, True, _NESTED], codes)
 
 
-def _combined(sources: Sequence[tuple[list[_Part], Codes]]) -> Codes:
-    """A number for each row, from 0 with no gaps, that is the same if all its parts are."""
-    combined = np.zeros(len(sources[0][1]), np.int32)
-    for parts, codes in sources:
-        if len(parts) > 1:
-            pairs: Any = pa.array(combined.astype(np.int64) * len(parts) + codes)
-            combined = pairs.dictionary_encode().indices.to_numpy()
-    return combined
+def _combined(sources: Sequence[tuple[list[_Part], Codes]]) -> tuple[list[tuple[_Part, ...]], Codes]:
+    """The different combinations of parts, and each row's place among them."""
+    combinations: list[tuple[_Part, ...]] = [(part,) for part in sources[0][0]]
+    combined = sources[0][1]
+    for parts, codes in sources[1:]:
+        count = len(parts)
+        pairs = range(len(combinations))
+        if count > 1:
+            pairs, combined = distinct(pa.array(combined.astype(np.int64) * count + codes))
+        combinations = [(*combinations[pair // count], parts[pair % count]) for pair in pairs]
+    return combinations, combined

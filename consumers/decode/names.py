@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...online.schema import EventKind
-from .columns import Coded, Mask, Text, as_text, distinct
+from .columns import Coded, Mask, Text, as_text, distinct, spread
 from .mapping import Fields, Template
 from .paths import Path
 from .rows import Rows
@@ -108,7 +108,7 @@ class Namer:
             refunds &= (kinds == EventKind.ACTION) | (kinds == EventKind.PURCHASE)
             if unwanted is not None:
                 kinds[(kinds == EventKind.ACTION) & unwanted] = FILTERED
-        return Naming(pa.array([name for name, _, _ in judged], pa.string()).take(codes), kinds, refunds)
+        return Naming(spread([name for name, _, _ in judged], codes, pa.string()), kinds, refunds)
 
     def _judge_name(self, name: str | None) -> tuple[str | None, int, list[bool]]:
         name = tidy_name(name) if name and len(name) <= self._longest else name

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -49,9 +50,19 @@ def from_json(text: str | bytes) -> Any:
         return MISSING
 
 
-def gaps(mapping: Mapping) -> tuple[Any, ...]:
+class Nothing:
+    """The values that stand for none: null, empty text, and some words."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self._words = {"", *words}
+
+    def __contains__(self, value: object) -> bool:
+        return value in self._words if type(value) is str else value is None or value is MISSING
+
+
+def gaps(mapping: Mapping) -> Nothing:
     """What stands where a number is not known."""
-    return None, MISSING, "", *(word for word in mapping.placeholders if number_of(word) is None)
+    return Nothing(word for word in mapping.placeholders if number_of(word) is None)
 
 
 def too_long(text: str, most_bytes: int) -> bool:

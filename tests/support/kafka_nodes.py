@@ -21,9 +21,9 @@ clock = itertools.count(1_700_000_000)
 
 
 class Node(KafkaTransport):
-    def __init__(self, settings, sessions, folder, role):
+    def __init__(self, settings, sessions, folder, role, observer=lambda commit: None):
         self.folder, self.counts, self.followed = folder, Counts(), []
-        database = Database(folder)
+        self.observer, database = observer, Database(folder)
         super().__init__(
             settings,
             sessions,
@@ -38,6 +38,11 @@ class Node(KafkaTransport):
 
     def count(self, commit):
         self.counts += commit.counts
+        self.observer(commit)
+
+    @property
+    def lag_sample(self):
+        return self._watch.sample
 
     def actions(self, users=USERS):
         """Each user's count, or None while any is being restored."""

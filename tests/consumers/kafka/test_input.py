@@ -1,6 +1,6 @@
 """Reading the input topic: bad records, lag, and changes to the topic or the group."""
 
-import time
+import uuid
 
 import pytest
 from kafka import TopicPartition
@@ -8,6 +8,7 @@ from kafka import TopicPartition
 from playstyle.consumers.kafka import lag
 from playstyle.consumers.kafka.client import clients
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
+from playstyle.online.engine.shard import Shard
 from support.kafka import outputs, produce
 from support.kafka_cluster import drained
 from support.kafka_nodes import USERS, actions, decoded, idle_member
@@ -72,14 +73,28 @@ def test_a_deleted_group_resumes_where_it_was_and_a_gap_stops_it(kafka_settings,
     start_node("a", kafka={"accept_gaps": True}).shows(3)
 
 
-def test_sessions_do_not_time_out_while_another_workers_input_lags(kafka_settings, start_node):
-    node = start_node("a", gap_seconds=5)
+def test_sessions_do_not_time_out_while_another_workers_input_lags(kafka_settings, start_node, monkeypatch):
+    pass_time = Shard.pass_time  # Sped up, so that any time between two commits is enough to end a session.
+    monkeypatch.setattr(Shard, "pass_time", lambda shard, seconds: pass_time(shard, 1e6 * seconds))
+    node = start_node("a")
     wait_for(lambda: node.status().ready)
+
+    def commits_knowing_of_the_lag():
+        """A stale sample would stop the clock too."""
+        sample, users = node.lag_sample, [uuid.uuid4().hex for _ in range(40)]
+        node.submit(decoded(actions(users)))
+        wait_for(lambda: any(node.actions([user]) == [1] for user in users))
+        return sample.fresh
+
+    def closed():
+        return {row["user_id"] for row in outputs(kafka_settings, "sessions")} & set(USERS)
+
     with idle_member(kafka_settings):
         produce(kafka_settings, actions(["zed", "zed"]))
-        time.sleep(4)  # Lag is noticed within two samples.
+        wait_for(lambda: node.lag_sample and not node.lag_sample.input_caught_up)
         node.submit(decoded(actions()))
-        wait_for(lambda: node.status().totals.open_sessions)
-        time.sleep(6)
-        assert outputs(kafka_settings, "sessions") == []
-    wait_for(lambda: len(outputs(kafka_settings, "sessions")) == len(USERS) + 1)
+        wait_for(lambda: any(node.actions([user]) == [1] for user in USERS))
+        for _ in range(3):
+            wait_for(commits_knowing_of_the_lag)
+        assert closed() == set()
+    wait_for(lambda: closed() == set(USERS))

@@ -7,6 +7,7 @@ from kafka import KafkaProducer
 
 from playstyle.consumers.kafka.client import clients
 from playstyle.consumers.kafka.client.group import Membership
+from playstyle.consumers.kafka.routing import shard_of
 from playstyle.consumers.kafka.topics import Topics, ensure_topics
 from playstyle.online.engine.shard import Shard
 from support.kafka import produce, records
@@ -34,9 +35,13 @@ def test_a_restore_waits_for_what_was_committed_beyond_an_open_transaction(kafka
         first.stop()
         produce(kafka_settings, actions())
         second = start_node("b")
-        wait_for(lambda: second.counts.accepted, what="the other shard")
-        time.sleep(1)
-        assert not second.status().ready and second.counts.accepted < len(USERS)
+        held, free = ([user for user in USERS if shard_of(user, 2) == shard] for shard in (0, 1))
+        # It has restored all that it can read of the one shard, and has since committed on the other.
+        wait_for(lambda: second.actions(held) and second.actions(free) == [3] * len(free))
+        bystander = next(user for user in map(str, range(99)) if shard_of(user, 2) == 1)
+        second.submit(decoded(actions([bystander])))
+        wait_for(lambda: second.actions([bystander]) == [1])
+        assert not second.status().ready and second.actions(held) == [1] * len(held)
         stranger.abort_transaction()
     second.shows(3)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -37,6 +37,14 @@ class Purchase:
     category: str | None = None
     prices: Sequence[float] | None = None
     features: Mapping[str, Sequence[float]] | None = None
+
+
+def is_money_only(no_item: Any, amount: Any) -> Any:
+    """Whether a purchase is money but no choice: a refund, or spending that names no item.
+
+    Takes single values or arrays. An amount that was not given is 0 or NaN.
+    """
+    return (amount < 0) | (no_item & (amount > 0))
 
 
 def columns_of(purchase: PurchaseLike) -> Mapping[str, Sequence[float]]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..estimator import Estimator
-from .choices import Choices, Purchase
+from .choices import Choices, Purchase, is_money_only
 from .fitting import fit, fit_population
 from .logit import Logit
 from .model import ChoiceModel, Request
@@ -19,10 +19,14 @@ from .settings import ChoiceSettings, Ownership
 Row = Purchase | Mapping[str, Any] | Sequence[str]
 
 
-def _read(rows: Iterable[Row], taken: Iterable[str | None] | None) -> list[tuple[Hashable, Purchase]]:
-    """Each row's user, if it names one, and its purchase."""
+def _listed(rows: Iterable[Row]) -> list[Row]:
     if isinstance(rows, Mapping | str):
         raise ValueError("X must be a list of purchases or offers")
+    return list(rows)
+
+
+def _read(rows: list[Row], taken: Iterable[str | None] | None) -> list[tuple[Hashable, Purchase]]:
+    """Each row's user, if it names one, and its purchase."""
     read = []
     for row in rows:
         if isinstance(row, str):
@@ -41,16 +45,22 @@ def _read(rows: Iterable[Row], taken: Iterable[str | None] | None) -> list[tuple
     return [(user, replace(purchase, item=item)) for (user, purchase), item in zip(read, taken, strict=True)]
 
 
-def _by_user(rows: Iterable[tuple[Hashable, Purchase]]) -> dict[Hashable, list[Purchase]]:
-    """A row with no user is a user of its own."""
+def _histories(rows: Iterable[Row], taken: Iterable[str | None] | None) -> dict[Hashable, list[Purchase]]:
+    """Each user's choices. A row with no user is a user of its own."""
+    rows = _listed(rows)
     histories: dict[Hashable, list[Purchase]] = {}
-    for user, purchase in rows:
-        histories.setdefault(object() if user is None else user, []).append(purchase)
+    for row, (user, purchase) in zip(rows, _read(rows, taken), strict=True):
+        amount = float(row.get("amount") or 0) if isinstance(row, Mapping) else 0.0
+        if not is_money_only(purchase.item is None, amount):
+            histories.setdefault(object() if user is None else user, []).append(purchase)
     return histories
 
 
 class _ChoiceEstimator(Estimator):
-    """`X` is a list of rows in time order, and `y`, if given, the item taken from each (None to decline)."""
+    """`X` is a list of rows in time order, and `y`, if given, the item taken from each (None to decline).
+
+    Refunds, and spending that names no item, are told by their `amount`. They are neither learnt nor scored.
+    """
 
     method: str
     model_: ChoiceModel
@@ -64,7 +74,7 @@ class _ChoiceEstimator(Estimator):
         strategies: Mapping[Any, Mapping[str, float]] | None = None,
     ) -> Self:
         """`strategies` gives, by user id, the probability of each playing strategy."""
-        histories = {} if isinstance(X, Choices) else _by_user(_read(X, y))
+        histories = {} if isinstance(X, Choices) else _histories(X, y)
         weights = dict(strategies or {})
         if not isinstance(X, Choices):
             X = Choices.from_histories(histories.values(), [weights.get(user) for user in histories])
@@ -78,7 +88,7 @@ class _ChoiceEstimator(Estimator):
 
         A row's `user_id` brings in that user's history. The row may also carry their `strategies`.
         """
-        model, rows = self._fitted, X if isinstance(X, Mapping | str) else list(X)
+        model, rows = self._fitted, _listed(X)
         read = _read(rows, None)
         askers: dict[tuple[Hashable, tuple[tuple[str, float], ...]], list[int]] = {}
         for index, (row, (user, _)) in enumerate(zip(rows, read, strict=True)):
@@ -104,7 +114,7 @@ class _ChoiceEstimator(Estimator):
 
     def score(self, X: Iterable[Row], y: Iterable[str | None] | None = None) -> float:
         """The mean log-likelihood of later purchases, with each user's history as it stands."""
-        model, later = self._fitted, _by_user(_read(X, y))
+        model, later = self._fitted, _histories(X, y)
         earlier = [self.histories_.get(user, []) for user in later]
         choices = Choices.from_histories(
             [before + after for before, after in zip(earlier, later.values(), strict=True)],
@@ -215,7 +225,7 @@ class ChoicePredictor(_ChoiceEstimator):
     def observe(self, X: Iterable[Row], y: Iterable[str | None] | None = None) -> Self:
         """Add purchases to their users' histories. The population's model stays as it was fitted."""
         _ = self._fitted
-        for user, history in _by_user(_read(X, y)).items():
+        for user, history in _histories(X, y).items():
             self.histories_.setdefault(user, []).extend(history)
         return self
 

@@ -68,3 +68,15 @@ def test_rows_asked_together_get_the_answers_that_they_get_alone(method, monkeyp
     for row, together in zip(asked, predictor.predict_proba(asked), strict=True):
         assert together == pytest.approx(predictor.predict_proba([row])[0], abs=1e-12)
     assert predictor.predict_proba([]) == []
+
+
+def test_refunds_and_spending_on_no_item_are_neither_learnt_nor_scored():
+    first = ROWS[0]
+    money = [first | {"amount": -2.0}, first | {"item": None, "amount": 5.0}] * 20
+    paid = [row | {"amount": [None, 0, 1.99, float("nan")][n % 4]} for n, row in enumerate(ROWS)]
+    plain, mixed = ChoicePredictor().fit(ROWS), ChoicePredictor().fit(iter(paid + money)).observe(money)
+    assert mixed.histories_ == plain.histories_ and mixed.weights_ == plain.weights_
+    assert mixed.score([*money, first]) == plain.score([first])
+    assert len(mixed.predict(money)) == len(money)
+    assert None in MNL().fit([*ROWS, first | {"item": None, "amount": 0}]).weights_
+    assert set(MNL().fit([{"offered": ["a", "b"], "amount": 1}], ["a"]).weights_) == {"a", "b"}

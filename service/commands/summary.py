@@ -9,6 +9,7 @@ from ...batch.insights.records import Insights, Profile, Shop, decode
 from ...models.strategies.explain import distinctive_transitions
 from ...models.strategies.model import OTHER, StrategyModel
 from ...online.engine.step import ShardTotals
+from ...online.vocabulary import MAX_NAMES
 from ...storage.database import Database
 from ...storage.models import ModelStore
 from ...storage.reports import Report
@@ -40,12 +41,17 @@ def print_intake(console: Console, result: Ingested) -> None:
         console.print(printable(line), style="yellow", soft_wrap=True)
     if counts.rejected:
         console.print("  `playstyle export rejects` lists them all.")
+    if counts.trimmed:
+        were = count(counts.trimmed, "event was", "events were")
+        console.print(f"{were} kept without a dimension, a measure or an amount.", soft_wrap=True)
+    for cause, number in result.trimmed.most_common():
+        console.print(printable(f"  {number:,}: {cause}"), style="yellow", soft_wrap=True)
     if counts.overflow:
         console.print(
-            f"{count(counts.overflow, 'action')} had a name beyond the first 10,000, so action names seem to"
-            " hold ids. Nothing is lost, but such names cost space and speed, and teach no strategy. Give"
-            ' them one name with the setting intake.mapping.rename, as in { "open_chest_*" = "open_chest" },'
-            " and read the files into a new data folder.",
+            f"{count(counts.overflow, 'action')} had a name beyond the first {MAX_NAMES:,}, so action names"
+            " seem to hold ids. Nothing is lost, but such names cost space and speed, and teach no strategy."
+            " Give them one name with the setting intake.mapping.rename, as in"
+            ' { "open_chest_*" = "open_chest" }, and read the files into a new data folder.',
             style="yellow",
             soft_wrap=True,
         )

@@ -48,6 +48,7 @@ class Received(msgspec.Struct, frozen=True):
     reasons: dict[str, int]
     rejects: list[Reject]  # The latest, newest first, with `raw` cut short.
     rates: list[Rate] = []
+    lately: Counts | None = None  # Over the time of the rates, up to now.
 
 
 def shortened(reject: Reject) -> Reject:
@@ -70,11 +71,12 @@ class Activity:
 
     def observe(self, commit: Commit) -> None:
         slot = self._slot()
+        added = msgspec.structs.replace(commit.counts, overflow=sum(map(_flooding, commit.steps)))
         with self._lock:
-            self._counts += commit.counts
+            self._counts += added
             if slot not in self._slots:
                 self._slots = {old: counts for old, counts in self._slots.items() if old >= slot - SLOTS}
-            self._slots[slot] = self._slots.get(slot, Counts()) + commit.counts
+            self._slots[slot] = self._slots.get(slot, Counts()) + added
             self._reasons.update(reject.reason for reject in commit.rejects)
             self._rejects.extendleft(map(shortened, commit.rejects[-REJECTS:]))
             if erased := {user_id for step in commit.steps for user_id in step.erased}:
@@ -102,7 +104,8 @@ class Activity:
         with self._lock:
             slots = range(max(self._first_slot, now - SLOTS), now)
             rates = [_rate(slot, self._slots.get(slot, Counts())) for slot in slots]
-            return Received(self._counts, dict(self._reasons), list(self._rejects), rates)
+            lately = sum((counts for slot, counts in self._slots.items() if slot >= slots.start), Counts())
+            return Received(self._counts, dict(self._reasons), list(self._rejects), rates, lately)
 
     def _drop(self, user_ids: set[str]) -> None:
         kept = [change for change in self._assignments if change.user_id not in user_ids]
@@ -110,6 +113,12 @@ class Activity:
 
     def _slot(self) -> int:
         return int(self._clock() // SLOT_SECONDS)
+
+
+def _flooding(step: Step) -> int:
+    """A vocabulary stays full, so the name that ends a flood overflows too. But the next model knows it."""
+    overflow = step.counts.overflow
+    return min(overflow, step.unknown_actions) if step.delta.header.model_version else overflow
 
 
 def _sample(commit: Commit, size: int = 8) -> list[UserAnswer]:

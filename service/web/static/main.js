@@ -115,7 +115,6 @@ function App() {
   const overview = useMemo(() => served.data && { ...makeOverview(served.data), reload: served.retry }, [served.data]);
   if (activity.error?.needsToken) return html`<${SignIn} />`;
 
-  const counts = activity.data?.received.counts;
   const problem =
     activity.data &&
     (activity.error
@@ -146,7 +145,7 @@ function App() {
     </header>
     <main ref=${main} tabindex="-1">
       ${problem && html`<${Problem}>${problem}<//>`}
-      ${(view === VIEWS[0] || view.path === "intake") && html`<${Notices} counts=${counts} />`}
+      ${activity.data && view === VIEWS[0] && html`<${Notices} received=${activity.data.received} lately />`}
       <${Loaded} state=${activity.data ? served : activity}>
         ${() => html`
           <${OverviewContext.Provider} value=${overview}>

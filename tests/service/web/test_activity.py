@@ -5,9 +5,11 @@ from playstyle.consumers.transport import Commit
 from playstyle.models.strategies.model import StrategyModel
 from playstyle.online.answers import Standings
 from playstyle.online.counts import Counts
-from playstyle.online.engine.delta import Header
+from playstyle.online.engine.delta import Delta, Header
 from playstyle.online.engine.step import Step
 from playstyle.online.model import Model
+from playstyle.online.ragged import Ragged
+from playstyle.online.schema import EVENTS
 from playstyle.service.web.activity import ASSIGNMENTS, RAW_LENGTH, REJECTS, SLOT_SECONDS, SLOTS, Activity
 
 MODEL = Model(1, StrategyModel(("s1",), ("one",), ("a",), np.ones((1, 1, 1)), np.ones(1), np.ones(1)))
@@ -15,9 +17,11 @@ MODEL = Model(1, StrategyModel(("s1",), ("one",), ("a",), np.ones((1, 1, 1)), np
 
 def commit(playing=(), erased=(), rejects=(), accepted=10):
     count = len(playing)
-    arrays = np.ones((count, 4), int), np.ones((count, 2, 1)), np.zeros((count, 2), int)
-    standings = [Standings(MODEL, playing, *arrays)] if playing else []
-    step = Step(Header(1, 0, 0, 1, 1, 1), np.zeros(0, bool), erased=list(erased), standings=standings)
+    arrays = np.ones((count, 6), int), np.ones((count, 2, 1)), np.zeros((count, 2), int)
+    dimensions = Ragged(np.zeros(0, np.uint8), np.zeros(count + 1, np.int64))
+    standings = [Standings(MODEL, playing, dimensions, *arrays)] if playing else []
+    delta = Delta(Header(1, 0, 0, 1, 1, 1, 0, 0), EVENTS.empty_table())
+    step = Step(0, delta, np.zeros(0, bool), erased=list(erased), standings=standings)
     return Commit(Counts(accepted=accepted, rejected=len(rejects)), rejects, [step], 0, 0)
 
 
@@ -46,6 +50,15 @@ def test_it_stays_bounded_and_keeps_the_totals():
     assert (received.counts.accepted, received.reasons) == (30 * SLOTS, {"bad_json": 3 * SLOTS})
     assert len(received.rejects[0].raw) == RAW_LENGTH
     assert activity.assignments()[0].user_id == f"u{3 * SLOTS - 1}"
+
+
+def test_a_fault_is_recent_at_once_and_for_as_long_as_the_rates_go_back():
+    now = [1000.0]
+    activity = Activity(lambda: now[0])
+    activity.observe(Commit(Counts(accepted=5, trimmed=2), (), [], 0, 0))
+    for slots, trimmed in (0, 2), (SLOTS, 2), (1, 0):
+        now[0] += slots * SLOT_SECONDS
+        assert (activity.received().lately.trimmed, activity.received().counts.trimmed) == (trimmed, 2)
 
 
 def test_an_erased_user_leaves_the_lists():

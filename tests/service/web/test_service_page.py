@@ -24,7 +24,7 @@ def awkward_events():
             steps = NAMES * 6 if number % 2 else [name for name in NAMES[::-1] for _ in range(6)]
             played = [{"event": name} for name in steps]
             played += [{"event": "purchase", "item": NAMES[(number + day) % 5], "offered": NAMES}]
-            played += [{"event": "session_end"}]
+            played += [{"event": "session_end", "dimensions": dict(zip(NAMES, NAMES[::-1], strict=True))}]
             events += [{"user_id": user, "timestamp": start + n, **event} for n, event in enumerate(played)]
     return [*events, {"user_id": NAMES[0], "timestamp": NAMES[2], "event": NAMES[1]}]
 
@@ -46,6 +46,11 @@ def assert_names_are_text(page, home):
         expect(page.get_by_role("heading", level=1)).to_have_text(name)
         expect(panel(page, "Preference graph").locator(".node")).to_have_count(5)
         expect(page.locator(".bars .name")).to_have_count(5)
+        shown = page.get_by_role("list", name="Dimensions").get_by_role("listitem").all_inner_texts()
+        assert sorted(shown) == sorted(f"{a} {b}" for a, b in zip(NAMES, NAMES[::-1], strict=True))
+        expect(page.locator(".tiles")).to_contain_text(
+            "First seen14 Nov 2023, 22:13Last seen16 Nov 2023, 22:13"
+        )
         assert page.locator("main :is(script, img)").count() == 0
     assert page.url.startswith(home)
 

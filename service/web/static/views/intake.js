@@ -3,6 +3,7 @@ import { clock, count, percent, ratio } from "app/format.js";
 import { html } from "app/html.js";
 import { Empty, Figures, Heading, Meter, Panel, Table } from "app/parts/basics.js";
 import { Chart, Legend, timeAxis } from "app/parts/chart.js";
+import { Notices } from "app/parts/notices.js";
 import { source } from "app/source.js";
 
 const REASONS = {
@@ -134,6 +135,7 @@ export function Intake({ activity }) {
       html`<p class="notice">
       This is an API replica. It sees the events that workers accepted, but not their rejects: those are in the workers' metrics and the rejects topic.</p>`
     }
+    <${Notices} received=${activity.received} />
     ${figures && html`<${Figures} figures=${figures} />`}
     ${
       source.isLive &&

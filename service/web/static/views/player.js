@@ -152,6 +152,13 @@ function Taste({ answer, purchases, preferences, prediction }) {
     ${purchases.length > 0 && html`<${Purchases} purchases=${purchases} />`}`;
 }
 
+const Dimensions = ({ dimensions }) =>
+  Object.keys(dimensions).length > 0 &&
+  html`
+    <ul class="chips dimensions" aria-label="Dimensions">
+      ${Object.entries(dimensions).map(([name, value]) => html`<li><span class="muted">${name}</span> ${value}</li>`)}
+    </ul>`;
+
 function Details(details) {
   const overall = useOverview().insights?.overall;
   const { answer, sessions, purchases } = details;
@@ -160,16 +167,16 @@ function Details(details) {
       Ids are matched exactly, capitals included. An erased player is unknown too.<//></div>`;
   }
   const shops = purchases.length > 0 || (overall && sells(overall));
+  const seen = (time) => html`<span class="smaller">${moment(time)}</span>`;
   const figures = [
     ["Sessions", count(answer.sessions)],
     ["Actions", count(answer.actions)],
     shops && ["Offers answered", count(answer.purchases)],
-    [
-      "Last seen",
-      html`<span class="smaller">${moment(d3.max([sessions[0] && sessions[0].start_ms + 1000 * sessions[0].seconds, purchases[0]?.time_ms]))}</span>`,
-    ],
+    ["First seen", seen(answer.first_seen)],
+    ["Last seen", seen(answer.last_seen)],
   ];
   return html`
+    <${Dimensions} dimensions=${answer.dimensions} />
     <${Figures} figures=${figures} />
     ${answer.current_session && html`<${Playing} now=${answer.current_session} latest=${details.latest_actions} />`}
     ${answer.strategy && answer.sessions > 0 && html`<${Beliefs} ...${details} />`}

@@ -11,7 +11,7 @@ from ..models.ragged import offsets_of
 from ..models.strategies.inference import infer
 from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
-from ..online.model_inputs import CHOICE_COLUMNS, to_choices, to_pooled_sessions
+from ..online.model_inputs import CHOICE_COLUMNS, only_choices, to_choices, to_pooled_sessions
 from ..storage.archive.parts import Part
 from .promotion import HOLDOUT_COLUMNS, Holdout
 
@@ -66,7 +66,7 @@ def preferences(
 
 
 def load_purchases(holdout: Holdout, part: Part) -> PurchaseShard:
-    table = part.read([*CHOICE_COLUMNS, *HOLDOUT_COLUMNS])
+    table = only_choices(part.read([*CHOICE_COLUMNS, *HOLDOUT_COLUMNS]))
     choices = to_choices(table)
     starts, ends = choices.user_offsets[:-1], choices.user_offsets[1:]
     # Only what follows a user's last training purchase is held out.

@@ -9,6 +9,7 @@ import pyarrow.compute
 from numpy.typing import NDArray
 
 from ..models.choice import MAX_FEATURES, PRICE, Choices
+from ..models.choice.choices import is_money_only
 from ..models.ragged import offsets_of, ranges
 from ..models.strategies.model import OTHER
 from ..models.strategies.sessions import Sessions
@@ -17,7 +18,7 @@ from ..models.strategies.vocabulary import shortlist
 pc: Any = pyarrow.compute
 
 MAX_NAMES = 4096  # Of actions, in one table. Several times the most that a model can have.
-CHOICE_COLUMNS = ["user_id", "item", "offered", "category", "prices", "features"]
+CHOICE_COLUMNS = ["user_id", "item", "offered", "category", "prices", "features", "amount"]
 
 
 def user_offsets(table: pa.Table) -> NDArray[np.int64]:
@@ -53,8 +54,14 @@ def to_pooled_sessions(table: pa.Table, known: Sequence[str] = ()) -> Sessions:
     return Sessions(codes, sessions, users, tuple(names.to_pylist()))
 
 
+def only_choices(purchases: pa.Table) -> pa.Table:
+    """Without refunds, and spending that names no item. Needs the columns `item` and `amount`."""
+    money = is_money_only(purchases["item"].is_null().to_numpy(), purchases["amount"].to_numpy())
+    return purchases.filter(pa.array(~money)) if money.any() else purchases
+
+
 def to_choices(table: pa.Table) -> Choices:
-    """Needs `CHOICE_COLUMNS`."""
+    """Needs `CHOICE_COLUMNS`, and rows that have passed `only_choices`."""
     offer_offsets = offsets_of(_lengths(table["offered"]))
     names = pa.chunked_array([*pc.list_flatten(table["offered"]).chunks, *table["item"].chunks], pa.string())
     codes, items = _encode(names)

@@ -10,7 +10,7 @@ from ...models.strategies.fit import fit_strategies
 from ...models.strategies.inference import infer
 from ...models.strategies.sessions import Sessions
 from ...models.strategies.settings import StrategySettings
-from ...online.model_inputs import CHOICE_COLUMNS, to_choices, to_pooled_sessions
+from ...online.model_inputs import CHOICE_COLUMNS, only_choices, to_choices, to_pooled_sessions
 from ...storage.archive.archive import View
 
 
@@ -18,7 +18,7 @@ def read_choices(view: View, limit: int, settings: StrategySettings, seed: int) 
     """About `limit` purchases at most, of whole users."""
     parts, earlier, players, first_user = [], [], [], 0
     for part in view.parts("purchases", fraction=limit / max(view.rows("purchases"), 1)):
-        table = part.read([*CHOICE_COLUMNS, "key", "timestamp"])
+        table = only_choices(part.read([*CHOICE_COLUMNS, "key", "timestamp"]))
         if not len(table):
             continue
         choices = to_choices(table)

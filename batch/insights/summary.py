@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ...models.strategies.inference import infer
 from ...models.strategies.model import StrategyModel
 from ...online.model import Model
-from ...online.model_inputs import to_pooled_sessions
+from ...online.model_inputs import only_choices, to_pooled_sessions
 from ...online.user_keys import user_key
 from .records import Example, Insights, Profile, Shop
 from .sales import EVERYONE, Sales
@@ -57,7 +57,8 @@ def summarize(
         )
         played, certainty = _read_sessions(sessions, names, model.strategies)
         bought_ms = _milliseconds(purchases["timestamp"])
-        sales.add(purchases, _strategy_at(played, _numbers(purchases, names), bought_ms))
+        sold = only_choices(purchases)
+        sales.add(sold, _strategy_at(played, _numbers(sold, names), _milliseconds(sold["timestamp"])))
         for strategy, found in enumerate(examples):
             chosen = _typical(played, certainty, strategy)[: EXAMPLES - len(found)]
             found += [Example.of(sessions["actions"][row].as_py()) for row in chosen]

@@ -19,7 +19,7 @@ from ...models.strategies.inference import held_out_log_likelihood
 from ...models.strategies.model import StrategyModel
 from ...models.strategies.sessions import Sessions
 from ..model import Model
-from ..model_inputs import to_pooled_sessions
+from ..model_inputs import only_choices, to_pooled_sessions
 from ..user_keys import user_keys
 from .buyers import BuyerSample
 from .drift import RollingLoss
@@ -77,7 +77,7 @@ class Quality:
         if sessions is not None and len(sessions):
             self._sessions.append(_thinned(sessions, ROUND_SESSIONS))
         if purchases is not None and len(purchases):
-            self._purchases.append(_thinned(purchases, ROUND_PURCHASES))
+            self._purchases.append(only_choices(_thinned(purchases, ROUND_PURCHASES)))
 
     def status(self) -> QualityStatus:
         strategies, choices = (self._losses.get(name) for name in ("strategies", "choices"))

@@ -11,7 +11,7 @@ from playstyle.batch.refit import refit
 from playstyle.models.strategies import StrategySettings
 from playstyle.online.model_inputs import only_choices
 from playstyle.online.monitor.quality import Quality
-from playstyle.online.schema import PURCHASES
+from playstyle.online.schema import PURCHASES, Basket
 from support.archive import purchase
 from support.refit import WEIGHTS, Folder, bought
 
@@ -58,6 +58,7 @@ def folders(tmp_path_factory):
 )
 def test_the_rule(item, amount, is_choice):
     assert len(only_choices(table([purchase("u", item=item, amount=amount)]))) == is_choice
+    assert Basket(item, amount=amount).is_choice is is_choice
 
 
 def test_the_fit_and_its_held_out_scores(folders):

@@ -101,7 +101,7 @@ def test_a_users_repeat_of_an_event_id_is_dropped_also_after_a_restart(start):
 
 def test_a_late_event_revises_a_session_and_can_merge_two(start):
     engine = start()
-    engine.send(event(0), event(2000, "c"), event(9 * HOUR))
+    engine.send(event(0), event(2000, "c"), event(9 * HOUR), event(9 * HOUR + 1))
     first = engine.published("sessions", 2)
     assert fields(first, "actions", "revision", "open") == [(["a"], 1, False), (["c"], 1, False)]
 
@@ -128,7 +128,61 @@ def test_a_purchase_is_published_again_when_its_offer_comes(start):
     assert fields(engine.published("purchases", 1), "id", "offered", "prices", "revision") == [
         (first["id"], ["hat", "cape"], [3, 4.5], 2)
     ]
-    assert [visit.offered for visit in engine.transport.player("ada").purchases] == [["hat", "cape"]]
+    assert [visit.basket.offered for visit in engine.transport.player("ada").purchases] == [["hat", "cape"]]
+
+
+def test_a_session_and_its_user_have_the_latest_attributes_by_event_time(start):
+    engine = start()
+    engine.send(
+        event(1, dimensions={"platform": "ios", "arm": "a"}, measures={"score": 1}),
+        event(3.5, "c", dimensions={"arm": "b"}, measures={"score": 320, "won": True}),
+        event(4, "session_end"),
+    )
+    names = "dimensions", "measures", "offsets_ms", "revision"
+    assert fields(engine.published("sessions", 1), *names) == [
+        ({"platform": "ios", "arm": "b"}, {"score": 320, "won": 1}, [0, 2500], 1)
+    ]
+    engine.restart()
+    engine.send(
+        event(0, "early", dimensions={"arm": "z", "country": "NA"}, measures={"score": 0, "level": 2})
+    )
+    dimensions = {"platform": "ios", "arm": "b", "country": "NA"}
+    assert fields(engine.published("sessions", 1), *names) == [
+        (dimensions, {"score": 320, "won": 1, "level": 2}, [0, 1000, 3500], 2)
+    ]
+    engine.send(event(HOUR, dimensions={"platform": "web"}))
+    ada = engine.answer("ada")
+    assert ada.dimensions == dimensions | {"platform": "web"}
+    assert (seconds(ada.first_seen), seconds(ada.last_seen)) == (0, HOUR)
+    assert (engine.answer("nobody").first_seen, engine.answer("nobody").dimensions) == (None, {})
+
+
+def test_money_is_published_and_a_users_repeat_of_an_order_is_dropped(start):
+    engine = start()
+    order = {"item": "hat", "amount": 1.99, "currency": "USD", "order_id": "o7"}
+    attributes = {"session_id": "s", "dimensions": {"arm": "b"}, "measures": {"level": 3}}
+    engine.send(
+        event(0, "purchase", **order, **attributes),
+        event(1, "purchase", item="cape", offered=["hat", "cape"], prices=[3, 40], currency="gems"),
+        event(2, "purchase", "bob", **order),
+    )
+    engine.restart()
+    engine.send(
+        event(3, "purchase", **order),
+        event(4, "purchase", **order | {"amount": -1.99}),
+        event(5, "purchase", amount=5, currency="EUR"),
+    )
+    assert engine.counts == Counts(accepted=5, duplicate=1)
+    rows = engine.published("purchases", 5)
+    assert fields(rows, "user_id", "item", "amount", "currency", "order_id") == [
+        ("ada", "hat", 1.99, "USD", "o7"),
+        ("ada", "cape", 40, "gems", None),
+        ("ada", "hat", -1.99, "USD", "o7"),
+        ("ada", None, 5, "EUR", None),
+        ("bob", "hat", 1.99, "USD", "o7"),
+    ]
+    assert {name: rows[0][name] for name in attributes} == attributes
+    assert [visit.basket.item for visit in engine.transport.player("ada").purchases] == ["hat", "cape"]
 
 
 def test_a_timer_ends_a_session_when_nothing_more_comes(start):
@@ -148,6 +202,19 @@ def test_after_the_lateness_window_an_event_of_an_older_session_stands_alone(sta
     assert engine.counts.late == 1
     wait_for(lambda: len(sessions_of(engine)) == 3)
     assert fields(sessions_of(engine), "actions", "revision") == [(["a"], 1), (["b"], 1), (["newest"], 1)]
+
+
+def test_after_the_lateness_window_the_newest_session_still_takes_its_rest_and_knows_a_resend(start):
+    engine, first = start(gap_seconds=0.5, lateness_seconds=0.1), event(0, event_id="e1")
+    engine.send(first)
+    (before,) = engine.published("sessions", 1)
+    let_a_gap_pass(engine)
+    engine.restart()
+    engine.send(first, event(0.25, "b", event_id="e2"))
+    assert (engine.counts.duplicate, engine.counts.late) == (1, 0)
+    wait_for(lambda: sessions_of(engine) != [before])
+    assert fields(sessions_of(engine), "id", "actions", "revision") == [(before["id"], ["a", "b"], 2)]
+    assert (engine.answer("ada").sessions, engine.answer("ada").actions) == (1, 2)
 
 
 def test_an_open_session_goes_on_after_a_restart(start):

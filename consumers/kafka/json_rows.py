@@ -1,6 +1,7 @@
 """Tables to one JSON object a row and back, a column at a time."""
 
 import io
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -36,10 +37,11 @@ def from_json(values: Column, schema: pa.Schema) -> pa.Table:
             unexpected_field_behavior="ignore",
         ),
     )
-    for field in maps:  # Arrow's reader has no maps.
-        decoder = msgspec.json.Decoder(msgspec.defstruct("Row", [(field.name, dict | None, None)]))
-        found = [getattr(decoder.decode(value), field.name) for value in values.to_pylist()]
-        table = table.append_column(field, pa.array(found, field.type))
+    if maps:  # Arrow's reader has none.
+        row = msgspec.defstruct("Row", [(field.name, dict | None, None) for field in maps], gc=False)
+        rows = list(map(msgspec.json.Decoder(row).decode, values.to_pylist()))
+        for field in maps:
+            table = table.append_column(field, pa.array(map(attrgetter(field.name), rows), field.type))
     return table.select(schema.names).cast(schema)
 
 

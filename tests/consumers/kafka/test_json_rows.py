@@ -9,7 +9,8 @@ from playstyle.consumers.kafka.json_rows import from_json, to_json
 from playstyle.online.schema import PURCHASES
 
 text = st.text(st.sampled_from('ab"\\\n\x00é😀 '), max_size=4)
-numbers = st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=3)
+number = st.floats(allow_nan=False, allow_infinity=False)
+numbers = st.lists(number, max_size=3)
 purchases = st.fixed_dictionaries(
     {
         "id": text,
@@ -21,6 +22,12 @@ purchases = st.fixed_dictionaries(
         "category": st.none() | text,
         "prices": st.none() | numbers,
         "features": st.none() | st.dictionaries(text, numbers, max_size=2),
+        "amount": st.none() | number,
+        "currency": st.none() | text,
+        "order_id": st.none() | text,
+        "session_id": st.none() | text,
+        "dimensions": st.none() | st.dictionaries(text, text, max_size=2),
+        "measures": st.none() | st.dictionaries(text, number, max_size=2),
         "recorded_ms": st.integers(0, 2**60),
     }
 )

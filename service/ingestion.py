@@ -18,8 +18,8 @@ from ..online.attributes import MAX_NAMES
 from ..online.counts import Counts
 from ..online.engine.step import ShardTotals
 from ..storage.archive.archive import Archive
-from ..storage.database import Database
 from ..storage.models import ModelStore
+from ..storage.upgrades.folder import open_folder
 from .settings import Settings
 
 _CROWDED = f"a session or a user had more than {MAX_NAMES} dimensions or measures, so the oldest gave way"
@@ -41,7 +41,7 @@ def ingest(
 ) -> Ingested:
     Decoder(settings.intake)  # Refuses a bad mapping before the folder is made.
     rereadable = all(str(path) != STDIN and (path.is_file() or path.is_dir()) for path in files)
-    database = Database(settings.folder)
+    database = open_folder(settings.folder, settings.archive)
     archive, result = Archive(database, settings.archive), Ingested()
     with (
         (BulkEngine if rereadable else EmbeddedEngine)(

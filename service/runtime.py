@@ -18,9 +18,9 @@ from ..online.model import Model
 from ..online.monitor import quality
 from ..online.monitor.quality import Quality
 from ..storage.archive.archive import Archive
-from ..storage.database import Database
 from ..storage.lock import claim_folder
 from ..storage.models import ModelStore
+from ..storage.upgrades.folder import open_folder
 from .erasure import Purger
 from .metrics import Metrics, Reading
 from .settings import Settings, SettingsError
@@ -52,7 +52,7 @@ class Runtime:
             )
         self.settings = settings
         self.decoder = Decoder(settings.intake)
-        self.database = Database(settings.folder)
+        self.database = open_folder(settings.folder, settings.archive)
         self.archive = Archive(self.database, settings.archive)
         self.models = ModelStore(self.database)
         self.metrics = Metrics(self._read)

@@ -8,24 +8,31 @@ from pathlib import Path
 
 from ..online.formats import check_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "playstyle.db"
 
 
 class Database:
-    """One connection for each thread. Each store creates its own tables with `define`."""
+    """One connection for each thread. Each store creates its own tables with `define`.
+
+    A folder that an earlier release may have written is first opened by `upgrades.folder.open_folder`.
+    """
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.folder = folder
         self._local = threading.local()
-        (found,) = self.connection.execute("PRAGMA user_version").fetchone()
+        found = self.format
         check_format(f"The data folder {folder}", found, FORMAT_VERSION)
         if found == 0:
             self.connection.executescript(
                 "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
                 f"PRAGMA user_version = {FORMAT_VERSION};"
             )
+
+    @property
+    def format(self) -> int:
+        return self.connection.execute("PRAGMA user_version").fetchone()[0]
 
     @property
     def connection(self) -> sqlite3.Connection:

@@ -6,6 +6,8 @@ from filelock import FileLock, Timeout
 
 from .database import Database
 
+_TABLE = "CREATE TABLE IF NOT EXISTS transport (name TEXT NOT NULL);"
+
 
 class FolderError(Exception):
     """This engine cannot have the data folder. The message is for users."""
@@ -20,18 +22,23 @@ def claim_folder(database: Database, transport: str, wait_seconds: float = 2.0) 
 
     A folder belongs to the transport, "embedded" or "kafka", that first claimed it.
     """
-    database.define("CREATE TABLE IF NOT EXISTS transport (name TEXT NOT NULL);")
+    database.define(_TABLE)
     with database.write() as connection:
         connection.execute(
             "INSERT INTO transport SELECT ? WHERE NOT EXISTS (SELECT * FROM transport)", (transport,)
         )
-        (owner,) = connection.execute("SELECT name FROM transport").fetchone()
-    if owner != transport:
+    if (owner := transport_of(database)) != transport:
         use = (
             "is a Kafka cluster's: pass --kafka" if owner == "kafka" else "holds embedded data: drop --kafka"
         )
         raise FolderError(f"The data folder {database.folder} {use}, or choose another folder with --data.")
     return lock_folder(database.folder, wait_seconds)
+
+
+def transport_of(database: Database) -> str | None:
+    """None until an engine has claimed the folder."""
+    database.define(_TABLE)
+    return database.connection.execute("SELECT max(name) FROM transport").fetchone()[0]
 
 
 def lock_folder(folder: Path, wait_seconds: float) -> FileLock:

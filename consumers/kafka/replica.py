@@ -12,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 
 import pyarrow as pa
 from kafka import TopicPartition
@@ -24,13 +25,15 @@ from ...online.engine.step import Step
 from ...online.formats import check_format
 from ...online.model import Model
 from ...online.player import Player
+from ...storage.upgrades.deltas import upgrade_delta
+from ...storage.upgrades.entries import upgrade_entries
 from ...storage.users import UserStore
 from ..transport import UnavailableError
 from .client.batches import Fetched
 from .client.writer import Records
 from .topics import DAY_MS, TOMBSTONE_MS, Layout
 
-FORMAT = 1
+FORMAT = 2
 # Entries' keys begin with a small letter.
 _DELTA, _MARKER = b"D", b"M"
 _DELTA_KEY = struct.Struct(">cQII")  # _DELTA, the sequence number, the part, and how many there are.
@@ -154,7 +157,7 @@ class Replica:
         self._parts.append(value)
         if part == parts - 1:
             if len(self._parts) == parts:  # If not, compaction took the rest, and a marker follows.
-                self._deltas.append((sequence, b"".join(self._parts)))
+                self._deltas.append((sequence, upgrade_delta(b"".join(self._parts))))
             self._parts = []
 
     def _reach_marker(self, value: bytes, position: int, marker_ms: int) -> None:
@@ -176,7 +179,7 @@ class Replica:
 
     def _take_entries(self) -> list[Entry]:
         entries, self._entries, self._entry_bytes = self._entries, [], 0
-        return entries
+        return upgrade_entries(entries, partial(self._store.get, self.index))
 
     # Owning. Each change is committed to Kafka first, so the store can only lag.
 

@@ -12,7 +12,7 @@ from .client.batches import Fetched
 from .client.wire import murmur2_partitions
 from .client.writer import Records
 
-FORMAT = 1
+FORMAT = 2
 _KEY = struct.Struct(">Bq")  # The format, and when the oldest of the events arrived, in Unix milliseconds.
 _RECORD_BYTES = 2 << 20  # Before compression.
 

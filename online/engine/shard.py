@@ -78,8 +78,8 @@ class Shard:
         pages = self._entries.get_many(
             [_names_key(start) for start in range(0, self._meta.names, _NAMES_PAGE)]
         )
-        self._vocabulary = Vocabulary(name for page in pages if page for name in msgspec.msgpack.decode(page))
-        self._lenses = Lenses(self._vocabulary)
+        self.vocabulary = Vocabulary(name for page in pages if page for name in msgspec.msgpack.decode(page))
+        self._lenses = Lenses(self.vocabulary)
         self._clock_ms = float(self._meta.clock_ms)
         self._timers_ms = self._meta.clock_ms
         self._sweep: tuple[int, Iterator[bytes]] | None = None
@@ -157,7 +157,7 @@ class Shard:
         trail = TrailEdit(self._entries, step.changes, meta.trail)
         trail.expire(header, meta.recorded_ms)
         Stepper(step, self._entries, trail, self._lenses, model).run()
-        names = self._vocabulary.names
+        names = self.vocabulary.names
         if len(names) > meta.names:
             for start in range(meta.names - meta.names % _NAMES_PAGE, len(names), _NAMES_PAGE):
                 step.changes[_names_key(start)] = msgspec.msgpack.encode(names[start : start + _NAMES_PAGE])
@@ -229,7 +229,7 @@ class Shard:
             iter(sorted(self._entries.users_due(2**62, 2**62))), model
         ):
             which = np.flatnonzero(state.spans.values["open"] & (state.spans.values["actions"] > 0))
-            tables = Tables(user_ids, state.head.values, self._vocabulary, model, self._meta.recorded_ms)
+            tables = Tables(user_ids, state.head.values, self.vocabulary, model, self._meta.recorded_ms)
             phi = beliefs.phi[which] if beliefs else None
             yield pa.Table.from_batches([tables.sessions(*held_sessions(state, which), phi)])
 

@@ -82,13 +82,14 @@ def load_settings(
 
 def open_existing(settings: Settings) -> Database:
     """The data folder's database, for a command that would find nothing to do in a new one."""
-    from ...storage.database import FILE_NAME, Database
+    from ...storage.database import FILE_NAME
+    from ...storage.upgrades.folder import open_folder
 
     if not (settings.folder / FILE_NAME).exists():
         raise CommandError(
             f"{settings.folder} holds no Playstyle data. Check --data, or run `playstyle ingest` first."
         )
-    return Database(settings.folder)
+    return open_folder(settings.folder, settings.archive)
 
 
 @cache

@@ -1,7 +1,9 @@
 """A shard driven by hand, and the plain definition of sessions that it is checked against."""
 
+import sqlite3
 import time
 from collections import defaultdict
+from contextlib import closing
 from typing import NamedTuple
 
 import msgspec
@@ -97,6 +99,16 @@ def plain_sessions(events, gap=1800):
     )
 
 
+def stored_bytes(folder):
+    """Every entry of a folder's checkpoint, with the trail's pages unpacked."""
+    with closing(sqlite3.connect(folder / "playstyle.db")) as connection:
+        entries = connection.execute("SELECT key, value FROM state").fetchall()
+    return b"".join(
+        key + (pa.input_stream(pa.py_buffer(value), "zstd").read() if key[:1] == b"t" else value)
+        for key, value in entries
+    )
+
+
 class Rig:
     """Commits to a real store, and keeps what a reader of the output topics would hold."""
 
@@ -134,11 +146,8 @@ class Rig:
             pass
 
     def stored(self):
-        """Every byte of the shard, with the trail's pages unpacked."""
         self.checkpoint()
-        rows = self.store.database.connection.execute("SELECT key, value FROM state")
-        unzip = lambda page: pa.input_stream(pa.py_buffer(page), "zstd").read()  # noqa: E731
-        return b"".join(key + (unzip(value) if key[:1] == b"t" else value) for key, value in rows)
+        return stored_bytes(self.store.database.folder)
 
     def send(self, events, closing=False):
         self.models[self.model.version] = self.model

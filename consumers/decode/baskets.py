@@ -103,11 +103,8 @@ class BasketReader:
             if not any(amounts):
                 raise Refusal(Reason.NO_ITEM, "the refund has no amount")
             amounts = [amount and -abs(amount) for amount in amounts]
-        if not any(items):
-            if declined and amounts == [0]:  # Tables write 0 where nothing was paid.
-                amounts = [None]
-            elif not declined and amounts.count(None) == len(amounts):
-                raise Refusal(Reason.NO_ITEM, f"the purchase has nothing in {listed(self._paths['item'])}")
+        if not (any(items) or any(amounts) or declined):
+            raise Refusal(Reason.NO_ITEM, f"the purchase has nothing in {listed(self._paths['item'])}")
         categories = self._each(
             _written_list(event.category) if order else event.category, len(items), "category"
         )
@@ -120,9 +117,7 @@ class BasketReader:
         self, basket: Basket, items: list[str | None], categories: list[str | None], amounts: Amounts
     ) -> list[bytes]:
         """An entry with no name is kept for its amount. Those go last, and so move no item's event id."""
-        lines = [
-            line for line in zip(items, categories, amounts, strict=True) if line[0] or line[2] is not None
-        ]
+        lines = [line for line in zip(items, categories, amounts, strict=True) if line[0] or line[2]]
         copies: Counter[str | None] = Counter()
         encoded = []
         for basket.item, basket.category, basket.amount in sorted(lines, key=lambda line: not line[0]):

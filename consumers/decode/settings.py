@@ -1,10 +1,10 @@
 """How telemetry is read: its format, where its fields are, and the limits on its size."""
 
-from typing import Annotated, Any, Literal, get_origin, get_type_hints
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from ...online.schema import OPTIONAL_FIELDS, Basket, Form
+from ...online.schema import BASKET_COLUMNS, OPTIONAL_FIELDS, Form
 
 Format = Literal["native", "ga4", "gameanalytics", "unity", "playfab", "segment", "amplitude", "mixpanel"]
 Positive = Annotated[int, msgspec.Meta(gt=0)]
@@ -17,12 +17,7 @@ Tests = dict[str, str | tuple[str, ...]]
 Rule = str | Annotated[Tests, msgspec.Meta(min_length=1)]
 
 NAMED_FIELDS = [field for field in OPTIONAL_FIELDS if field.form in (Form.NAMED_TEXTS, Form.NAMED_NUMBERS)]
-# The fields of a basket that an event gives, and their types.
-BASKET_FIELDS = {
-    name: hint
-    for name, hint in get_type_hints(Basket, include_extras=True).items()
-    if get_origin(hint) is Annotated
-}
+BASKET_FIELDS = [column.name for column in BASKET_COLUMNS]
 
 LONGEST_ID = 1024
 PLACEHOLDERS = (

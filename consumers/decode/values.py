@@ -16,20 +16,35 @@ LARGEST = 1e15  # Far above any price, and far below where squares overflow.
 ROUNDED = re.compile(r"\d[.,]\d+[eE]\+?\d+", re.ASCII)
 # Three digits after a lone comma may be thousands, or not.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?\d+,(\d\d?|\d{4,})", re.ASCII)
+_GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", re.ASCII)
+_NEGATIVE = re.compile(r"\u2212(\d.*)|\((\d.*)\)|(\d.*)-", re.ASCII)  # As accounts write it.
 _decode = msgspec.json.Decoder(float_hook=float).decode  # 1e999 spoils itself alone.
 
 
 def number_of(value: Any) -> float | None:
     """None unless it is a finite number, as such or as text. True is 1."""
-    if type(value) is str and _NUMBER.fullmatch(value):
-        value = value.replace(",", ".")
-    elif type(value) not in (int, float, bool):
+    if type(value) is str:
+        value = _plain(value)
+    if type(value) not in (str, int, float, bool):
         return None
     try:
         number = float(value)
     except OverflowError:
         return None
     return number if math.isfinite(number) else None
+
+
+def _plain(text: str) -> str | None:
+    """A number as `float` reads it, unless the text could mean two."""
+    if negative := _NEGATIVE.fullmatch(text):
+        text = "-" + negative[negative.lastindex or 0]
+    if _NUMBER.fullmatch(text):
+        return text.replace(",", ".")
+    if grouped := _GROUPED.fullmatch(text):
+        whole, mark, fraction = grouped.groups()
+        if fraction or mark != "," or whole.count(mark) > 1:
+            return f"{whole.replace(mark, '')}.{fraction or 0}"
+    return None
 
 
 def text_of(value: Any) -> str | None:

@@ -1,10 +1,11 @@
 """`ingest --dry-run`: what the settings make of a sample of some files. Nothing is kept."""
 
 import tempfile
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from rich.padding import Padding
@@ -15,6 +16,7 @@ from ...consumers.decode.decoder import Decoder
 from ...consumers.decoded import Decoded
 from ...consumers.embedded.engine import EmbeddedEngine
 from ...consumers.files.chunks import read_files
+from ...online.attributes import read_dimensions, read_measures
 from ...online.counts import Counts
 from ...online.schema import PURCHASES, SESSIONS
 from ...storage.archive.archive import Archive
@@ -25,6 +27,7 @@ from .common import CommandError, console, outcomes_in_words, printable
 
 SAMPLE_RECORDS = 100_000
 _SHOWN = 15
+_SHOWN_VALUES = 5
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,11 @@ def dry_run(files: Sequence[Path], settings: Settings) -> None:
         partial = outcome.counts.received >= SAMPLE_RECORDS or chunk.done < (chunk.total or 0)
         _show_counts(outcome, partial)
         _show_actions(outcome.sessions, settings.strategies.max_actions)
+        _show_dimensions(sample.events)
+        _show_measures(sample.events)
         _show_purchases(outcome.purchases)
+        _show_money(outcome.purchases)
+        _show_trimmed(sample)
         _show_rejects(sample)
     if chunk.failures:
         raise CommandError("\n".join(chunk.failures))
@@ -99,13 +106,74 @@ def _show_actions(sessions: pa.Table, most: int) -> None:
     console().print(f"  {shown}")
 
 
+def _show_dimensions(events: pa.Table) -> None:
+    values = _values_by_name(events["dimensions"], read_dimensions)
+    rows = []
+    for name, counts in values.items():
+        commonest = ", ".join(value for value, _ in counts.most_common(_SHOWN_VALUES))
+        more = f", and {len(counts) - _SHOWN_VALUES:,} more" if len(counts) > _SHOWN_VALUES else ""
+        rows.append((counts.total(), name, commonest + more))
+    _show_table(f"Events with each dimension, of {len(values):,}", rows)
+
+
+def _show_measures(events: pa.Table) -> None:
+    values = _values_by_name(events["measures"], read_measures)
+    rows = []
+    for name, counts in values.items():
+        total = counts.total()
+        mean = sum(value * (count / total) for value, count in counts.items())
+        rows.append((total, name, f"from {min(counts):g} to {max(counts):g}, mean {mean:g}"))
+    _show_table(f"Events with each measure, of {len(values):,}", rows)
+
+
+def _values_by_name(column: Any, read: Callable[[bytes], Mapping[str, Any]]) -> dict[str, Counter[Any]]:
+    values: dict[str, Counter[Any]] = defaultdict(Counter)
+    for cells, count in Counter(column.drop_null().to_pylist()).items():
+        for name, value in read(cells).items():
+            values[name][value] += count
+    return values
+
+
+def _show_money(purchases: pa.Table) -> None:
+    amounts: dict[str, list[float]] = defaultdict(list)
+    for purchase in purchases.select(["amount", "currency"]).to_pylist():
+        if purchase["amount"] is not None:
+            amounts[purchase["currency"] or "(no currency)"].append(purchase["amount"])
+    rows = [
+        (len(paid), currency, f"from {min(paid):,.2f} to {max(paid):,.2f}, in all {sum(paid):,.2f}")
+        for currency, paid in amounts.items()
+    ]
+    _show_table(f"Purchases with an amount in each currency, of {len(amounts):,}", rows)
+
+
+def _show_trimmed(sample: Decoded) -> None:
+    for cause, count in sample.trimmed.most_common():
+        console().print(f"\n{count:,} trimmed: {cause}")
+
+
+def _show_table(title: str, rows: list[tuple[int, str, str]]) -> None:
+    """Each row is a count, a name and what there is to say of it."""
+    if not rows:
+        return
+    table = Table.grid(padding=(0, 2))
+    table.add_column(justify="right")
+    table.add_column(overflow="fold")
+    table.add_column(overflow="fold")
+    for count, *texts in sorted(rows, key=lambda row: -row[0])[:_SHOWN]:
+        table.add_row(f"{count:,}", *(Text(printable(text)) for text in texts))
+    console().print(f"\n{title}")
+    console().print(Padding.indent(table, 2))
+
+
 def _show_purchases(purchases: pa.Table) -> None:
     if not len(purchases):
         return
     items = Counter(filter(None, purchases["item"].to_pylist()))
     _show_commonest(f"Commonest items bought, of {len(items):,}", items)
+    itemless = [row["amount"] for row in purchases.select(["item", "amount"]).to_pylist() if not row["item"]]
+    declines = itemless.count(None)
     console().print(
-        f"  {purchases['item'].null_count:,} declines, "
+        f"  {declines:,} declines, {len(itemless) - declines:,} amounts with no item, "
         f"{purchases['offered'].null_count:,} purchases with no logged offer"
     )
     pairs = zip(purchases["item"].to_pylist(), purchases["offered"].to_pylist(), strict=True)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_type_hints
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 
 from ...consumers.decode.settings import BASKET_FIELDS
 from ...consumers.transport import UnavailableError
-from ...online.schema import OPTIONAL_FIELDS, Form
+from ...online.schema import OPTIONAL_FIELDS, Basket, Form
 from ..runtime import Runtime
 from .bodies import JSON, describe, json_response, read_body
 from .decoding import Decoding
@@ -33,8 +33,8 @@ def _field(name: str, kind: Any, meaning: str) -> tuple[str, Any]:
     return name, Annotated[kind, msgspec.Meta(description=meaning)]
 
 
-def _basket_field(name: str, hint: Any) -> tuple[str, Any]:
-    kind, meta = get_args(hint)
+def _basket_field(name: str) -> tuple[str, Any]:
+    kind, meta = get_args(get_type_hints(Basket, include_extras=True)[name])
     return _field(name, _WIDER.get(name, kind) | None, meta.description)
 
 
@@ -45,7 +45,7 @@ Event: Any = msgspec.defstruct(
         _field("timestamp", str | float, "ISO 8601, or Unix time in s, ms, µs or ns."),
         _field("event", str, "An action, session_start, session_end, offer or purchase."),
         *((*_field(each.name, _FORMS[each.form] | None, each.meaning), None) for each in OPTIONAL_FIELDS),
-        *((*_basket_field(name, hint), None) for name, hint in BASKET_FIELDS.items()),
+        *((*_basket_field(name), None) for name in BASKET_FIELDS),
     ],
     namespace={
         "__doc__": "An event in the native format. With `intake.format` or a mapping, events have that shape."

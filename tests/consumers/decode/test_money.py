@@ -35,7 +35,7 @@ def test_money_of_a_purchase_and_of_an_offer():
         ({"item": "a", "amount": -2}, [("a", -2)]),
         ({"amount": 5}, [(None, 5)]),
         ({"item": [], "amount": 5}, [(None, 5)]),
-        ({"item": None, "offered": ["a"], "amount": 0}, [(None, None)]),
+        ({"item": None, "offered": ["a"], "amount": 0}, [(None, 0)]),
         ({"item": ["a", "b"], "amount": [1, None]}, [("a", 1), ("b", None)]),
         ({"item": ["a", "b"], "amount": 5}, [("a", 2.5), ("b", 2.5)]),
         ({"item": ["a", "b"], "amount": 8, "prices": [1, 3]}, [("a", 2), ("b", 6)]),
@@ -43,12 +43,29 @@ def test_money_of_a_purchase_and_of_an_offer():
         ({"item": ["a", "b"], "amount": 8, "prices": "free"}, [("a", 4), ("b", 4)]),
         ({"item": ["A", "b"], "amount": 8, "offered": ["b", "a"], "prices": [1, 3]}, [("a", 6), ("b", 2)]),
         ({"item": ["a", "z"], "amount": 8, "offered": ["b", "a"], "prices": [1, 3]}, [("a", 4), ("z", 4)]),
+        ({"item": ["(not set)", "b"], "amount": [0, 2]}, [("b", 2)]),
         ({"item": ["(not set)", "b"], "amount": [1, 2]}, [("b", 2), (None, 1)]),
     ],
 )
 def test_the_amount_of_each_item(fields, expected):
     decoded = decode(bought(**fields))
     assert (lines_of(decoded), decoded.trimmed) == (expected, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "amount"),
+    [
+        *(
+            (text, 1250.5)
+            for text in ("1,250.5", "1.250,50", "1 250,5", "1\u202f250.5", "1'250.50", "1250,5")
+        ),
+        *((text, -1250.5) for text in ("\u22121250.5", "(1,250.50)", "1250,50-")),
+        *((text, 1_250_000) for text in ("1,250,000", "1.250.000", "1 250 000", "1.25e6")),
+        *((text, None) for text in ("1,250", "(1,250)", "1,250,5", "1,25.5", "1.250,000.5", "(-1)", "1-2")),
+    ],
+)
+def test_spellings_of_a_number(text, amount):
+    assert lines_of(decode(bought(item="a", amount=text))) == [("a", amount)]
 
 
 @settings(derandomize=True, deadline=None)
@@ -95,9 +112,7 @@ def test_an_unusable_part_costs_only_itself(key, bad):
 
 
 def test_a_purchase_needs_an_item_or_an_amount():
-    assert (
-        reasons(decode(bought(currency="EUR"), bought(amount="lots"), bought(amount=None))) == ["no_item"] * 3
-    )
+    assert reasons(decode(bought(currency="EUR"), bought(amount="lots"), bought(amount=0))) == ["no_item"] * 3
 
 
 def test_money_does_not_take_an_order_past_the_limit():

@@ -17,6 +17,14 @@ from support.telemetry import SAMPLES, TEN, VENDOR_FILES, decoder, event, lines,
 
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
 AWS = {"user_id": "event_data.user_id", "timestamp": "event_timestamp", "event": "event_name"}
+PAID = {"playfab": (199, "GC"), "amplitude": (1.99, None)}
+DIMENSIONS = {
+    "amplitude": {"platform": "Android", "app_version": "1.4.0"},
+    "ga4": {"platform": "ANDROID", "app_version": "1.4.0"},
+    "gameanalytics": {"platform": "android", "app_version": "1.4.0"},
+    "segment": {"app_version": "1.4.0"},
+    "unity": {"platform": "ANDROID"},
+}
 ALL = [
     *((format, {}, name) for format, name in VENDOR_FILES.items()),
     ("native", AWS, "aws_gap_request.json"),
@@ -37,6 +45,7 @@ def test_sessions(tmp_path, format, mapping, name):
         (datetime.fromisoformat(s["start"]), datetime.fromisoformat(s["end"]), s["user"], s["actions"])
         for s in EXPECTED["sessions"]
     ]
+    assert all(dict(row["dimensions"] or {}) == DIMENSIONS.get(format, {}) for row in rows)
     text, events = (SAMPLES / name).read_bytes(), read(SAMPLES / name, format=format, **mapping).events
     assert decoder(format, **mapping).decode_body(text).events == events
     assert decoder(format, **mapping).decode_records(text, np.array([0, len(text)]), str).events == events
@@ -51,7 +60,28 @@ def test_purchases(tmp_path, format):
     logged = format in ("ga4", "segment")
     assert row["offered"] == (expected["offered_where_the_format_has_it"] if logged else None)
     assert row["prices"] == ([0.99, 1.99, 2.99] if logged else None)
+    assert (row["amount"], row["currency"]) == PAID.get(format, (1.99, "USD"))
+    assert row["order_id"] == (None if format in ("amplitude", "gameanalytics") else "tx-b-1")
     assert inlet.export("sessions") == []
+
+
+def test_an_order_counts_once_with_all_its_items_and_its_refund(tmp_path):
+    def order(name, second, products):
+        properties = {
+            "order_id": "o",
+            "revenue": 2 * len(products),
+            "products": [{"sku": p} for p in products],
+        }
+        return {"userId": "u", "timestamp": TEN + second, "event": name, "properties": properties}
+
+    records = [
+        order("Order Completed", 0, "aba"),
+        order("Order Completed", 9, "aba"),
+        order("Order Refunded", 20, "a"),
+    ]
+    (path := tmp_path / "a.jsonl").write_bytes(lines(records))
+    rows = ingested(tmp_path, path, "segment").export("purchases")
+    assert sorted((row["item"], row["amount"]) for row in rows) == [("a", -2), ("a", 2), ("a", 2), ("b", 2)]
 
 
 def test_numeric_ids_in_csv(tmp_path):
@@ -63,11 +93,11 @@ def test_numeric_ids_in_csv(tmp_path):
 
 def test_a_dry_run_shows_the_sample_and_stores_nothing(tmp_path):
     records = [
-        event("view"),
+        event("view", dimensions={"os": "[b]ios"}, measures={"score": 1}),
         event("\x1b[red]", at=1),
-        event("view", "u2"),
+        event("view", "u2", measures={"score": 4, "rank": "high"}),
         b"{oops",
-        event("purchase", item="hat"),
+        event("purchase", item="hat", amount=1.5, currency="gems"),
     ]
     (path := tmp_path / "a.jsonl").write_bytes(lines(records))
     shown = playstyle("ingest", "--dry-run", path, "--data", tmp_path / "data").stdout
@@ -76,6 +106,10 @@ def test_a_dry_run_shows_the_sample_and_stores_nothing(tmp_path):
         "66.7%  view",
         "\\x1b[red]",
         "hat",
+        "1  os  [b]ios",
+        "2  score  from 1 to 4, mean 2.5",
+        "1  gems  from 1.50 to 1.50, in all 1.50",
+        "1 trimmed: a value in measures is not a finite number",
         "1 rejected as bad_json",
     ):
         assert part in shown

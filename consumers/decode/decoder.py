@@ -18,7 +18,7 @@ from ...online.schema import EVENTS, EventKind
 from ..decoded import Decoded, Reject
 from .baskets import BasketReader, Baskets
 from .codec import Codec, MakeCodec, Parsed
-from .columns import Indices, Mask, Text
+from .columns import Indices, Mask, Text, lengths
 from .errors import STRIPPED, Reason, Refusal, Refused
 from .events import EventReader
 from .mapping import Fields, resolve
@@ -33,6 +33,8 @@ Source = Callable[[int], str | None]
 GZIP = b"\x1f\x8b"
 RAW_BYTES = 1 << 14  # How much of its record a reject keeps.
 _SLICE = 1 << 14  # Values parsed at once: their objects stay in the processor's cache.
+_NAMED = [field.name for field in NAMED_FIELDS]
+_REPEATED_BYTES = 1 << 16  # Of one order's dimensions and measures, so that a small body stays small.
 
 
 class _Traced(NamedTuple):
@@ -127,12 +129,13 @@ class Decoder:
         filtered = origins[~verdicts.good]
         columns = self._events.read(rows, names, kinds, verdicts, live)
         baskets, copies = self._read_baskets(rows, kinds, refunds, verdicts)
+        unrepeated = _too_large_to_repeat(columns, copies, verdicts)
         for row, why in sorted(verdicts.problems.items()):
             origin, user = int(origins[row]), columns["user_id"][row].as_py()
             user = user if user and len(user.encode()) <= self.limits.id_bytes else None
             rejects.append((origin, _reject(Refused(origin, rows.raw(row), why), user, source(origin))))
         return _Traced(
-            _events(columns, kinds, baskets, copies),
+            _events(columns, kinds, baskets, copies, unrepeated),
             origins.repeat(copies),
             filtered,
             sorted(rejects, key=itemgetter(0)),
@@ -163,17 +166,26 @@ class Decoder:
         return [basket for _, result in read for basket in result.encoded], copies
 
 
-def _events(columns: dict[str, Any], kinds: Any, baskets: list[bytes], copies: Indices) -> pa.Table:
+def _too_large_to_repeat(columns: dict[str, Any], copies: Indices, verdicts: Verdicts) -> Mask:
+    """The orders whose dimensions and measures stay with their first item."""
+    large = copies > 1
+    if large.any():
+        large = sum(lengths(columns[name]) for name in _NAMED) * (copies - 1) > _REPEATED_BYTES
+        cause = "an order's dimensions and measures are too large to repeat for each item"
+        verdicts.trim_each((row, cause) for row in np.flatnonzero(large).tolist())
+    return large
+
+
+def _events(
+    columns: dict[str, Any], kinds: Any, baskets: list[bytes], copies: Indices, unrepeated: Mask
+) -> pa.Table:
     """Each row as often as `copies` says, with the baskets in order."""
     if (copies != 1).any():
         picks = np.repeat(np.arange(len(copies)), copies)
         places = np.arange(len(picks)) - picks.searchsorted(picks)
-        # An order's first item carries the dimensions and measures of them all.
-        taken: dict[str, Any] = dict.fromkeys(
-            (f.name for f in NAMED_FIELDS), pa.array(picks, mask=places > 0)
-        )
+        bare: Any = pa.array(picks, mask=(places > 0) & unrepeated[picks])
         kinds = kinds[picks]
-        columns = {name: column.take(taken.get(name, picks)) for name, column in columns.items()}
+        columns = {name: column.take(bare if name in _NAMED else picks) for name, column in columns.items()}
         if places.any():
             columns["event_id"] = _numbered(columns["event_id"], places)
     column = pa.nulls(len(kinds), pa.binary())

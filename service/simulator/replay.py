@@ -88,7 +88,7 @@ def _continues(order: list[dict[str, Any]], event: dict[str, Any]) -> bool:
     first = order[0]
     if not first.get("order_id") or not all(e.get("item") or e.get("amount") for e in (first, event)):
         return False
-    expected = first | dict.fromkeys(field.name for field in NAMED_FIELDS)
+    expected = first | {field.name: None for field in NAMED_FIELDS if not event[field.name]}
     expected |= {key: event[key] for key in _OF_AN_ITEM}
     expected["copy"] = sum(each["item"] == event["item"] for each in order)
     expected["event_id"] = first["event_id"] and f"{first['event_id']}#{len(order) + 1}"

@@ -81,7 +81,14 @@ def test_repeats_of_an_item_are_numbered():
     order = bought(item=["a", "b", "a", "a"], order_id="o", dimensions={"os": "ios"})
     decoded = decode(order, order)
     assert [(b.order_id, b.copy) for b in baskets(decoded)] == [("o", 0), ("o", 0), ("o", 1), ("o", 2)] * 2
-    assert dimensions(decoded) == [{"os": "ios"}, None, None, None] * 2
+    assert dimensions(decoded) == [{"os": "ios"}] * 8
+
+
+def test_large_dimensions_are_not_copied_for_each_of_many_items():
+    texts = {"note": "x" * 200}
+    decoded = decode(*(bought(item=["a"] * count, dimensions=texts) for count in (100, 1000)))
+    assert dimensions(decoded) == [texts] * 101 + [None] * 999
+    assert decoded.trimmed.total() == 1
 
 
 def test_an_order_in_a_table(tmp_path):

@@ -25,7 +25,7 @@ class Counts(Tally):
     rejected: int = 0
     late: int = 0  # Of the accepted: too late to revise the sessions around them.
     trimmed: int = 0  # Of the accepted: kept without a dimension, a measure or an amount that they had.
-    overflow: int = 0  # Of the accepted: actions whose names came after the shard's vocabulary was full.
+    overflow: int = 0  # Of the accepted: actions named in neither the shard's full vocabulary nor the model.
 
     @property
     def received(self) -> int:

@@ -79,7 +79,7 @@ class Metrics(Collector):
         self._rejects = counter("rejects_total", "Rejected records, by reason.", "reason")
         self._late = counter("late_events_total", "Accepted events that came too late to revise a session.")
         self._overflow = counter(
-            "overflow_actions_total", "Accepted actions whose names came after a shard's vocabulary was full."
+            "overflow_actions_total", "Accepted actions named in neither a full vocabulary nor the model."
         )
         self._trimmed = counter(
             "trimmed_events_total", "Accepted events kept without a dimension, a measure or an amount."

@@ -86,11 +86,8 @@ groups:
           summary: "{{ $labels.job }} rejects {{ $value | humanizePercentage }} of its events."
           runbook: docs/runbook.md#playstylemanyrejects
 
-      # A vocabulary stays full, so the name that ends a flood overflows too. But the next model knows it.
       - alert: PlaystyleActionNameFlood
-        expr: |
-          job:playstyle_overflow_actions_per_event:ratio_rate5m > 0.01
-          unless (job:playstyle_unknown_actions_per_event:ratio_rate5m <= 0.01 and max by (job) (playstyle_strategies) > 0)
+        expr: job:playstyle_overflow_actions_per_event:ratio_rate5m > 0.01
         for: 15m
         labels: {severity: warning}
         annotations:

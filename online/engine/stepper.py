@@ -69,7 +69,10 @@ class Stepper:
         played = group.events.where(~repeat & ~in_shop)
         new = NewEvents(played, self._arrivals.labels, group.pool)
         advance = advance_sessions(state, new, self._timing, self._trail)
-        codes = played.values["code"].copy()
+        codes = played.values["code"][played.values["code"] >= 0]
+        if self._lens:
+            codes = codes[lookup(self._lens, codes) < 0]
+            step.unknown_actions += len(codes)
         step.counts += Counts(
             accepted=len(accepted.values),
             duplicate=len(repeat) - len(accepted.values),
@@ -77,8 +80,6 @@ class Stepper:
             trimmed=crowded + advance.content.crowded,
             overflow=int(np.count_nonzero(codes >= OVERFLOW)),
         )
-        if self._lens:
-            step.unknown_actions += int(np.count_nonzero(lookup(self._lens, codes[codes >= 0]) < 0))
 
         # 4. Judge their strategies, and publish.
         state, phi = self._assigner.assign(user_ids, advance, active=np.diff(group.events.offsets) > 0)

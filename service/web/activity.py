@@ -71,12 +71,11 @@ class Activity:
 
     def observe(self, commit: Commit) -> None:
         slot = self._slot()
-        added = msgspec.structs.replace(commit.counts, overflow=sum(map(_flooding, commit.steps)))
         with self._lock:
-            self._counts += added
+            self._counts += commit.counts
             if slot not in self._slots:
                 self._slots = {old: counts for old, counts in self._slots.items() if old >= slot - SLOTS}
-            self._slots[slot] = self._slots.get(slot, Counts()) + added
+            self._slots[slot] = self._slots.get(slot, Counts()) + commit.counts
             self._reasons.update(reject.reason for reject in commit.rejects)
             self._rejects.extendleft(map(shortened, commit.rejects[-REJECTS:]))
             if erased := {user_id for step in commit.steps for user_id in step.erased}:
@@ -113,12 +112,6 @@ class Activity:
 
     def _slot(self) -> int:
         return int(self._clock() // SLOT_SECONDS)
-
-
-def _flooding(step: Step) -> int:
-    """A vocabulary stays full, so the name that ends a flood overflows too. But the next model knows it."""
-    overflow = step.counts.overflow
-    return min(overflow, step.unknown_actions) if step.delta.header.model_version else overflow
 
 
 def _sample(commit: Commit, size: int = 8) -> list[UserAnswer]:

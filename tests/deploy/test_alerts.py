@@ -55,12 +55,6 @@ def counters(**values):
     return {f"playstyle_{name}": value for name, value in values.items()}
 
 
-def overflow(series, unknown, strategies=3):
-    return counters(overflow_actions_total=series, unknown_actions_total=rising(unknown)) | gauges(
-        strategies=strategies
-    )
-
-
 class Case(NamedTuple):
     minute: int  # The first at which it fires. A rate needs one minute more than the alert waits.
     firing: dict
@@ -101,11 +95,10 @@ CASES = {
     ),
     "ActionNameFlood": Case(
         16,
-        events(accepted=1000, filtered=1000) | overflow(rising(11), 11),
+        events(accepted=1000, filtered=1000) | counters(overflow_actions_total=rising(11)),
         [
-            events(accepted=1000) | overflow(rising(9), 500),
-            events(accepted=1000) | overflow(rising(500), 9),
-            events(accepted=1000) | overflow(level(500_000), 500),
+            events(accepted=1000) | counters(overflow_actions_total=rising(9)),
+            events(accepted=1000) | counters(overflow_actions_total=level(500_000)),
         ],
     ),
     "TrimmedEvents": Case(
@@ -213,11 +206,6 @@ def test_it_fires_past_its_threshold_once_it_has_waited_and_not_below(alert, tmp
 def test_a_gap_found_before_the_first_scrape_fires_for_an_hour(tmp_path):
     series = gauges(archive_gaps_total=1)
     check(tmp_path, [scenario("at the start", "ArchiveGap", series, {0: True, 59: True, 61: False})])
-
-
-def test_a_flood_before_the_first_model_fires(tmp_path):
-    series = events(accepted=1000) | overflow(rising(11), 0, strategies=0)
-    check(tmp_path, [scenario("no model", "ActionNameFlood", series, {15: False, 16: True})])
 
 
 def test_a_cluster_with_no_refit_role_has_no_leader(tmp_path):

@@ -59,7 +59,8 @@ def test_real_names_outlive_a_flood_of_ids_in_names(tmp_path):
         service.post(play("miner", MINER, START) + play("angler", ANGLER, START))
         found = [service.user(user)["strategy"] for user in ("miner", "p0", "angler", "p1")]
         assert found[0] == found[1] != found[2] == found[3]
-        assert service.metric("playstyle_overflow_actions_total") == len(MINER + ANGLER)
+        service.post(play("miner", ["chest_again"], START + 99))
+        assert service.metric("playstyle_overflow_actions_total") == 1
 
 
 def test_a_first_analyze_counts_all_of_a_users_sessions(tmp_path):

@@ -60,9 +60,9 @@ def test_a_mended_name_stops_counting_as_a_flood_once_a_model_knows_it(tmp_path)
             return service.http.get("/v1/insights/activity").json()["received"]["lately"]["overflow"]
 
         service.post(mended[500:])
-        assert (service.metric("playstyle_overflow_actions_total"), shown()) == (100, 0)
+        assert (service.metric("playstyle_overflow_actions_total"), shown()) == (0, 0)
         service.post(chests(range(2 * FULL, 2 * FULL + 7)))
-        assert shown() == 7
+        assert (service.metric("playstyle_overflow_actions_total"), shown()) == (7, 7)
 
 
 def test_analyze_tells_in_the_terminal_and_in_the_report_until_its_advice_is_taken(tmp_path, visit):

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kafka.partitioner.default import murmur2
 
+from playstyle.consumers.kafka.client import wire
 from playstyle.consumers.kafka.client.wire import join_records, murmur2_partitions, split_records
 
 quick = settings(derandomize=True, deadline=None, max_examples=100)
@@ -39,3 +40,12 @@ def test_a_record_cut_short_is_refused():
     for size in range(len(body)):
         with pytest.raises(ValueError, match="past the end"):
             split_records(bytes(body[:size]), np.array([[size, 1, 0, 0, 1]]), 0)
+
+
+def test_every_kind_of_column_is_served_by_one_compilation():
+    built = pa.array(["a", None, "bc"])
+    parts = [pa.py_buffer(np.array([0, 1, 2, 3])), pa.py_buffer(b"abc")]
+    read_only = pa.Array.from_buffers(pa.large_binary(), 3, [None, *parts])
+    for column in built, built.fill_null(""), read_only, pa.chunked_array([built[:1], built[1:]]):
+        wire.join_records(column, column, wire.murmur2_partitions(column, 2), 1000)
+    assert len(wire._encode.signatures) == len(wire._murmur2.signatures) == 1

@@ -1,4 +1,4 @@
-"""Real players' and studios' awkward ways, under default settings, through the command line and HTTP alone."""
+"""Players' and studios' awkward ways, through the command line and HTTP alone."""
 
 import json
 import os

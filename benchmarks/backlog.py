@@ -41,6 +41,7 @@ class Case:
     targets: dict[str, float]
     batch_records: int = 1000
     format: str = "native"
+    repeat_dimensions: bool = False
 
 
 class Result(NamedTuple):
@@ -63,7 +64,7 @@ def backlog_topic(bench: Bench, case: Case) -> tuple[KafkaSettings, int]:
     tables = playing(bench.size(case.users), bench.size(case.events))
     if case is MILLION:  # Too few sessions would have ended for the engines' to be compared.
         tables = some_leaving(tables)
-    return kafka, fill_topic(kafka, tables, case.batch_records, case.format)
+    return kafka, fill_topic(kafka, tables, case.batch_records, case.format, case.repeat_dimensions)
 
 
 def wait_for_events(services: list[Service], count: int) -> None:
@@ -71,10 +72,18 @@ def wait_for_events(services: list[Service], count: int) -> None:
         time.sleep(1)
 
 
-def run_playstyle(bench: Bench, case: Case, kafka: KafkaSettings, count: int, workers: int = 1) -> Result:
+def run_playstyle(
+    bench: Bench,
+    case: Case,
+    kafka: KafkaSettings,
+    count: int,
+    workers: int = 1,
+    release: dict[str, str] | None = None,
+) -> Result:
+    """`release` has the variables that run an earlier one."""
     kafka = fresh_prefix(kafka)
     publish_model(kafka)
-    env = environment(kafka)
+    env = environment(kafka) | (release or {})
     if case.format != "native":
         env["PLAYSTYLE_INTAKE_FORMAT"] = case.format
         env["PLAYSTYLE_INTAKE_MAPPING"] = json.dumps({"session_end": ["session_end"]})

@@ -33,9 +33,13 @@ def _log(path: Path, scenario: Scenario, events: int) -> Path:
     return path
 
 
-def ingest(bench: Bench) -> Iterator[Row]:
+def large_log(bench: Bench) -> tuple[Path, int]:
     scenario, count = Scenario(users=bench.size(200_000), active=bench.size(20_000)), bench.size(10_000_000)
-    log, folder = _log(bench.folder / "large.jsonl", scenario, count), bench.folder / "large"
+    return _log(bench.folder / "large.jsonl", scenario, count), count
+
+
+def ingest(bench: Bench) -> Iterator[Row]:
+    (log, count), folder = large_log(bench), bench.folder / "large"
     ours, bare = [], []
     for _ in range(bench.repeats):
         bare.append(run([sys.executable, "-c", _BARE_LOOP, log]).seconds)

@@ -104,7 +104,13 @@ def segment_records(events: pa.Table) -> pa.Array:
     )
 
 
-def fill_topic(kafka: KafkaSettings, tables: Iterable[pa.Table], batch_records: int, format: str) -> int:
+def fill_topic(
+    kafka: KafkaSettings,
+    tables: Iterable[pa.Table],
+    batch_records: int,
+    format: str,
+    repeat_dimensions: bool = False,
+) -> int:
     """Produce one event a record, keyed by user, and last a short session in each partition."""
     create_topic(kafka, partitions=PARTITIONS)
     command = [PEER_PYTHON, PEERS / "produce.py", str(kafka.brokers), kafka.topic, str(batch_records)]
@@ -112,7 +118,11 @@ def fill_topic(kafka: KafkaSettings, tables: Iterable[pa.Table], batch_records: 
     with subprocess.Popen(command, stdin=subprocess.PIPE) as producer:
 
         def send(events: pa.Table, partitions: np.ndarray) -> int:
-            records = segment_records(events) if format == "segment" else json_records(events)
+            records = (
+                segment_records(events)
+                if format == "segment"
+                else json_records(events, repeat_dimensions=repeat_dimensions)
+            )
             users = events["user_id"].combine_chunks()
             lines = _join(pa.array(partitions).cast(pa.string()), "\t", users, "\t", records)
             assert producer.stdin

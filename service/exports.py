@@ -17,7 +17,7 @@ from ..models.strategies.inference import infer
 from ..online.answers import UserAnswer
 from ..online.engine.shard import Shard
 from ..online.model import Model
-from ..online.model_inputs import to_sessions
+from ..online.model_inputs import to_pooled_sessions
 from ..online.schema import PURCHASES, REJECTS, SESSIONS, TIME, arrow_type
 from ..online.user_keys import KEY_SPACE
 from ..storage.archive.archive import Archive, View
@@ -134,7 +134,7 @@ def _assigned(table: pa.Table, model: Model) -> pa.Table:
     if model.strategies is None:
         strategy, probability = pa.nulls(len(table), pa.string()), pa.nulls(len(table), pa.float64())
     else:
-        phi, _ = infer(model.strategies, to_sessions(table))
+        phi, _ = infer(model.strategies, to_pooled_sessions(table, model.strategies.actions))
         strategy = pa.array(model.strategies.ids).take(np.argmax(phi, axis=1))
         probability = pa.array(phi.max(axis=1))
     rest = table.drop_columns(["strategy", "probability"])

@@ -15,7 +15,9 @@ AHEAD_US = 60_000_000  # A device's clock may be this far ahead of ours, and be 
 # Where a span's parts are during one step. `source` is as in EVENT. A span that was not cut afresh has -1
 # for `event_at` and `code_at`.
 PLACE = np.dtype([("source", "<i8"), ("event_at", "<i8"), ("code_at", "<i8"), ("change", "<i8")])
-UNCHANGED, CHANGED, EXTENDED = range(3)  # EXTENDED: a published session that now ends later.
+UNCHANGED, CHANGED, EXTENDED = range(
+    3
+)  # EXTENDED: a session that was revised before now ends in a new event.
 
 
 class Cut(NamedTuple):
@@ -119,7 +121,7 @@ def _make_span(out: Records, run: Records, old: Records, inherited: Array, timin
     span, change = out[0], CHANGED
     if heir >= 0:
         out[0] = old[heir]
-        if span.revision > 0 and run[-1].time_us > span.last_us:
+        if span.revision > 1 and run[-1].source < 0:
             change = EXTENDED
     # A marker alone is no news, unless it brings attributes or takes some away.
     if heir < 0 or not actions == from_heir == span.actions or _attributes_moved(run, span, heir):

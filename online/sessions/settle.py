@@ -56,7 +56,8 @@ def _number(head: np.record, spans: Records, order: Array, timing: Timing) -> No
 def _doubt_lone_event(spans: Records, places: Records, order: Array, timing: Timing) -> None:
     """The wall clock cannot tell which of some old events was dated ahead, but the order of arrival can.
 
-    If play goes on in the session before a lone event, and nowhere else, that event is not where the user is.
+    If play keeps going on in the session before a lone event, and nowhere else, the user is there.
+    One straggler does not show that.
     """
     changed = 0
     for s in order:

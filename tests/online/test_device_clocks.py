@@ -15,7 +15,7 @@ def rig(tmp_path):
 
 @pytest.mark.parametrize("stray_session", [None, "other"])
 @pytest.mark.parametrize("played_before", [0, 3])
-@pytest.mark.parametrize(("age", "publications"), [(0, 1), (300 * DAY, 2)], ids=["live", "replayed"])
+@pytest.mark.parametrize(("age", "publications"), [(0, 1), (300 * DAY, 3)], ids=["live", "replayed"])
 def test_an_event_dated_ahead_leaves_the_real_session_open_and_current(
     rig, age, publications, played_before, stray_session
 ):
@@ -51,6 +51,13 @@ def test_a_straggler_does_not_displace_a_session_that_has_just_begun(rig):
     rig.send([Event("u", now - DAY, "a"), Event("u", now, "b")])
     assert rig.send([Event("u", now - DAY + 1, "a")]).sessions["revision"].to_pylist() == [2]
     assert rig.answer("u").current_session.actions == 1
+
+
+def test_among_old_events_a_straggler_and_a_merge_are_published_at_once(rig):
+    rig.send([Event("u", 0, "a"), Event("u", 2000, "a"), Event("u", 9 * HOUR, "b")])
+    assert rig.send([Event("u", 2010, "a")]).sessions["revision"].to_pylist() == [2]
+    assert rig.send([Event("u", 10, "a")]).sessions["revision"].to_pylist() == [2]
+    assert rig.send([Event("u", 1000, "a")]).sessions["deleted"].to_pylist() == [True, False]
 
 
 def session(start, count=10):

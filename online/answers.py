@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import pairwise
 
 import msgspec
 import numpy as np
 
-from ..models.compiled import kernel
+from ..models.compiled import inner, kernel
 from .attributes import read_dimensions
 from .beliefs import Beliefs
 from .model import Model
@@ -16,7 +16,7 @@ from .ragged import Array, Ragged, Records, gather
 from .schema import TimeText
 from .sessions.state import EARLIEST, LATEST, PlayState
 
-_EPOCH = datetime(1970, 1, 1)
+_dimensions = lru_cache(1024)(read_dimensions)  # Many users have the same.
 
 
 class CurrentSession(msgspec.Struct, gc=False):
@@ -68,7 +68,7 @@ class Standings:
         return len(self.user_ids)
 
     def take(self, users: Array) -> "Standings":
-        user_ids, (cells, offsets) = [self.user_ids[int(user)] for user in users.tolist()], self.dimensions
+        user_ids, (cells, offsets) = list(map(self.user_ids.__getitem__, users.tolist())), self.dimensions
         dimensions = gather(cells, offsets[users], np.diff(offsets)[users])
         return Standings(
             self.model, user_ids, dimensions, self.figures[users], self.weights[users], self.leaders[users]
@@ -78,8 +78,13 @@ class Standings:
         ids = self.model.strategies.ids if self.model.strategies else ()
         leader, version, cells = (*ids, None), self.model.version, self.dimensions.values.tobytes()
         columns = zip(
-            self.user_ids, self.figures.tolist(), self.weights.tolist(), self.leaders.tolist(), strict=True
+            self.user_ids,
+            self.figures[:, :4].tolist(),
+            self.weights.tolist(),
+            self.leaders.tolist(),
+            strict=True,
         )
+        seen = iter(_time_texts(self.figures[:, 4:].ravel()))
         packed = (cells[begin:end] for begin, end in pairwise(self.dimensions.offsets.tolist()))
         return [
             UserAnswer(
@@ -92,25 +97,27 @@ class Standings:
                 leader[overall],
                 dict(zip(ids, theta, strict=True)),
                 CurrentSession(playing, leader[now], dict(zip(ids, phi, strict=True))) if playing else None,
-                _time_text(seen[0]),
-                _time_text(seen[1]),
-                read_dimensions(next(packed)),
+                next(seen),
+                next(seen),
+                dict(_dimensions(next(packed))),
             )
-            for user_id, (actions, sessions, purchases, playing, *seen), (theta, phi), (
+            for user_id, (actions, sessions, purchases, playing), (theta, phi), (
                 overall,
                 now,
             ) in columns
         ]
 
 
-def _time_text(time_us: int) -> str | None:
-    """As exports write a time."""
-    if not EARLIEST < time_us < LATEST:
-        return None
-    return (_EPOCH + timedelta(0, 0, time_us)).isoformat("T", "microseconds") + "Z"
+def _time_texts(times_us: Array) -> list[str | None]:
+    """As exports write times."""
+    texts = np.datetime_as_string(times_us.view("M8[us]"), timezone="UTC").tolist()
+    return [
+        text if EARLIEST < time < LATEST else None
+        for text, time in zip(texts, times_us.tolist(), strict=True)
+    ]
 
 
-@kernel
+@inner
 def current_span(spans: Records, begin: int, end: int) -> int:
     """The open session that was played last, or -1. One dated ahead must show that play goes on there."""
     believed = ahead = -1

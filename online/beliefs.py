@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..models.compiled import kernel
+from ..models.compiled import inner, kernel
 from ..models.strategies.local import local_step, session_weights
 from .lens import Lens, score_codes
 from .past import Past, no_past, read_codes
@@ -33,6 +33,7 @@ class _Sessions(NamedTuple):
     lengths: Array
     rows: Array  # Where each one's phi goes: an index of a span, or ~(an index of a past session).
     codes: Array
+    serials: Array
 
 
 def believe(lens: Lens, state: PlayState, past: Past) -> Beliefs:
@@ -74,6 +75,7 @@ def _believe(lens: Lens, state: PlayState, past: Past, users: Array, exact: bool
         np.empty(most, np.int64),
         np.empty(most, np.int64),
         np.empty(MAX_SESSION_EVENTS, np.int32),
+        np.empty(_MOST_RETAINED, np.int64),
     )
     weights, phi, prior, a = (
         np.empty(most),
@@ -107,7 +109,7 @@ def _believe(lens: Lens, state: PlayState, past: Past, users: Array, exact: bool
                     )
 
 
-@kernel
+@inner
 def _score_retained(lens: Lens, state: PlayState, user: int, own: _Sessions) -> int:
     """Returns how many there are."""
     spans: Records = state.spans.values
@@ -128,7 +130,7 @@ def _score_retained(lens: Lens, state: PlayState, user: int, own: _Sessions) -> 
     return count
 
 
-@kernel
+@inner
 def _score_past(lens: Lens, state: PlayState, past: Past, user: int, own: _Sessions, retained: int) -> int:
     """Merge the past sessions with the retained ones, by time and from the end. Returns the new count."""
     spans: Records = state.spans.values
@@ -137,7 +139,7 @@ def _score_past(lens: Lens, state: PlayState, past: Past, user: int, own: _Sessi
     if begin == end:
         return retained
     # A session that was reopened is retained again, and its old form is still in the past.
-    serials = np.empty(retained, np.int64)
+    serials = own.serials[:retained]
     for j in range(retained):
         serials[j] = spans[own.rows[j]].serial
     count = retained
@@ -163,7 +165,7 @@ def _score_past(lens: Lens, state: PlayState, past: Past, user: int, own: _Sessi
     return count
 
 
-@kernel
+@inner
 def _among(values: Array, value: int) -> bool:
     found = False
     for i in range(len(values)):
@@ -171,7 +173,7 @@ def _among(values: Array, value: int) -> bool:
     return found
 
 
-@kernel
+@inner
 def _personal_prior(lens: Lens, state: PlayState, user: int, exact: bool, count: int, out: Array) -> None:
     """The model's prior, plus the counts of sessions that come before the `count` in hand."""
     weight = lens.decay**count

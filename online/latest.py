@@ -6,7 +6,7 @@ cells. A *table* has one cell for each name, sorted by name.
 
 import numpy as np
 
-from ..models.compiled import kernel
+from ..models.compiled import inner
 from .attributes import LENGTHS, MAX_NAMES
 from .ragged import Array, Ragged, Records, gather
 from .sections import read_uint32
@@ -28,7 +28,7 @@ def names_and_values(pool: Array, cells: Array) -> tuple[Ragged, Ragged]:
     return gather(pool, cells + KEY_AT + 1, keys - 1), gather(pool, cells + KEY_AT + keys, values)
 
 
-@kernel
+@inner
 def cells_of(pool: Array, attributes: int) -> tuple[int, int]:
     """Where an event's cells begin and end."""
     if attributes == NO_ATTRIBUTES:
@@ -36,13 +36,13 @@ def cells_of(pool: Array, attributes: int) -> tuple[int, int]:
     return attributes + 4, attributes + 4 + read_uint32(pool, attributes)
 
 
-@kernel
+@inner
 def next_cell(pool: Array, cell: int) -> int:
     lengths = read_uint32(pool, cell)
     return cell + KEY_AT + (lengths & 0xFFFF) + (lengths >> 16)
 
 
-@kernel
+@inner
 def same_attributes(pool: Array, one: int, other: int) -> bool:
     if one == other or min(one, other) == NO_ATTRIBUTES:
         return one == other
@@ -50,7 +50,7 @@ def same_attributes(pool: Array, one: int, other: int) -> bool:
     return _compare(pool, one, size, other, 4 + read_uint32(pool, other)) == 0
 
 
-@kernel
+@inner
 def _compare(pool: Array, one: int, one_size: int, other: int, other_size: int) -> int:
     for i in range(min(one_size, other_size)):
         if pool[one + i] != pool[other + i]:
@@ -58,7 +58,7 @@ def _compare(pool: Array, one: int, one_size: int, other: int, other_size: int) 
     return one_size - other_size
 
 
-@kernel
+@inner
 def enter_cell(table: Records, count: int, pool: Array, cell: int, time_us: int, sequence: int) -> int:
     """Put a cell into the `count` of a table, unless its name has a later value. Returns the new count."""
     key_bytes = read_uint32(pool, cell) & 0xFFFF
@@ -81,7 +81,7 @@ def enter_cell(table: Records, count: int, pool: Array, cell: int, time_us: int,
     return count + 1
 
 
-@kernel
+@inner
 def enter_event(table: Records, count: int, pool: Array, event: np.record, kind: int) -> tuple[int, bool]:
     """Enter an event's cells of one kind. Past MAX_NAMES the name set longest ago goes, and this says so."""
     crowded = False
@@ -101,7 +101,7 @@ def enter_event(table: Records, count: int, pool: Array, event: np.record, kind:
     return count, crowded
 
 
-@kernel
+@inner
 def fill_table(table: Records, pool: Array, events: Records, kind: int) -> tuple[int, bool]:
     """Enter sorted events into an empty table. Of a run with the same attributes, the last will do."""
     count, crowded = np.int64(0), False

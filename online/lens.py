@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..models.compiled import kernel
+from ..models.compiled import inner, kernel
 from ..models.strategies.local import score_session
 from ..models.strategies.model import OTHER, StrategyModel
 from .model import Model
@@ -77,7 +77,7 @@ def _number(strategy_id: str) -> int:
     return int(strategy_id.removeprefix("s"))
 
 
-@kernel
+@inner
 def model_actions(lens: Lens, codes: Array, lacking: int, out: Array) -> None:
     """Set `out` to each code's index among the model's actions, or to `lacking`."""
     actions, hashes, hashed_actions = lens.actions, lens.hashes, lens.hashed_actions
@@ -85,20 +85,24 @@ def model_actions(lens: Lens, codes: Array, lacking: int, out: Array) -> None:
         if codes[i] < len(actions):
             action = actions[codes[i]]
         else:
-            place = min(np.searchsorted(hashes, codes[i]), len(hashes) - 1)
+            place, high = 0, len(hashes) - 1
+            while place < high:
+                middle = (place + high) // 2
+                place, high = (middle + 1, high) if hashes[middle] < codes[i] else (place, middle)
             action = hashed_actions[place] if hashes[place] == codes[i] else -1
         out[i] = action if action >= 0 else lacking
 
 
-@kernel
+@inner
 def score_codes(lens: Lens, codes: Array, room: Array, out: Array) -> None:
     """Set `out[K]` to a session's log-likelihoods. `room` is scratch space, and may hold the codes."""
     model_actions(lens, codes, lens.other, room)
     score_session(room[: len(codes)], lens.log_transitions, out)
 
 
+@kernel
 def lookup(lens: Lens, codes: Array) -> Array:
     """Each code's index among the model's actions, or -1."""
-    found = np.empty(len(codes), np.int32)
+    found = np.empty_like(codes)
     model_actions(lens, codes, -1, found)
     return found

@@ -4,16 +4,18 @@ It is an entry of its own, which most steps neither read nor write. These types 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ..models.compiled import kernel
+from ..models.compiled import inner, kernel
 from ..models.ragged import offsets_of, owners
 from ..models.strategies.local import MAX_ACTIONS, MAX_SESSIONS
 from .ragged import Array, Ragged, chain, gather
 from .sections import Layout
 from .sessions.content import Listing
+from .varints import read_varint, write_varint
 
 FORMAT = 1
 
@@ -28,7 +30,7 @@ class Past(NamedTuple):
     """Of several users, with one item for each."""
 
     sessions: Ragged  # Oldest first.
-    codes: Ragged  # Their actions, seven bits to a byte.
+    codes: Ragged  # Their actions, as varints.
 
     @staticmethod
     def unpack(records: Sequence[bytes | None]) -> "Past":
@@ -87,6 +89,7 @@ class Past(NamedTuple):
         return _taken(self.sessions.values, self.codes.values, np.flatnonzero(keep), offsets)
 
 
+@lru_cache(16)
 def no_past(users: int) -> Past:
     offsets = np.zeros(users + 1, np.int64)
     return Past(*[Ragged(np.empty(0, dtype), offsets) for dtype in _LAYOUT.types])
@@ -103,26 +106,16 @@ def _taken(sessions: Array, data: Array, which: Array, offsets: Array) -> Past:
 
 @kernel
 def _write_codes(codes: Array, offsets: Array) -> tuple[Array, Array]:
-    data, ends = np.empty(5 * len(codes), np.uint8), np.empty_like(offsets)
+    data, ends = np.empty(5 * len(codes), np.uint8), np.empty(len(offsets), np.int64)
     at = ends[0] = 0
     for session in range(len(offsets) - 1):
         for i in range(offsets[session], offsets[session + 1]):
-            code = np.int64(codes[i])
-            while code >= 0x80:
-                data[at] = code & 0x7F | 0x80
-                at, code = at + 1, code >> 7
-            data[at] = code
-            at += 1
+            at = write_varint(data, at, np.int64(codes[i]))
         ends[session + 1] = at
     return data[:at], ends
 
 
-@kernel
+@inner
 def read_codes(data: Array, at: int, out: Array) -> None:
     for i in range(len(out)):
-        code = shift = 0
-        while data[at] >= 0x80:
-            code |= np.int64(data[at] & 0x7F) << shift
-            at, shift = at + 1, shift + 7
-        out[i] = code | np.int64(data[at]) << shift
-        at += 1
+        out[i], at = read_varint(data, at)

@@ -65,7 +65,7 @@ class Player:
         known = [*model.strategies.actions, OTHER] if model.strategies else [OTHER]
         own = [known[action] for action in (lookup(lens, hashed).tolist() if lens else [-1] * len(hashed))]
         names = self.lenses.vocabulary.decode(codes, pa.array(own, pa.string())).to_pylist()
-        current = current_span(spans, 0, len(spans))
+        current = current_span(spans.view(np.recarray), 0, len(spans))
         return [
             RecentSession(
                 int(spans["first_us"][s]),

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..models.compiled import kernel
+from ..models.compiled import inner, kernel
 from ..models.ragged import offsets_of
 
 Array = NDArray[Any]
@@ -73,7 +73,7 @@ def hashes(texts: Ragged) -> Array:
     return out
 
 
-@kernel
+@inner
 def copy_bytes(source: Array, start: int, target: Array, at: int, count: int) -> None:
     # Unsigned indices need no check for wrapping round, which lets the loop be vectorised.
     for i in range(count):

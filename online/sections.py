@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..models.compiled import kernel
+from ..models.compiled import inner, kernel
 from ..models.ragged import offsets_of
 from .ragged import Array, Ragged, chain, copy_bytes, gather
 
@@ -44,7 +44,7 @@ class Layout:
         return records.to_arrow().to_numpy(zero_copy_only=False).tolist()
 
 
-@kernel
+@inner
 def read_uint32(data: Array, at: int) -> int:
     value = 0
     for byte in range(4):
@@ -52,7 +52,7 @@ def read_uint32(data: Array, at: int) -> int:
     return int(value)
 
 
-@kernel
+@inner
 def write_uint32(data: Array, at: int, value: int) -> None:
     for byte in range(4):
         data[at + byte] = (value >> (8 * byte)) & 0xFF

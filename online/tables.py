@@ -17,12 +17,14 @@ from .sessions.content import Content, Listing
 from .shop import Visit
 from .vocabulary import Vocabulary
 
+Bought = tuple[str, int, Visit]  # A purchase, after its user's id and tag.
+
 _NO_NAMES = pa.array([], pa.string())
 
 
 @dataclass(frozen=True)
 class Tables:
-    """Makes rows for a group of users, who are named by their index in it."""
+    """Makes sessions' rows for a group of users, who are named by their index in it."""
 
     user_ids: Sequence[str]
     heads: Array
@@ -67,23 +69,6 @@ class Tables:
         }
         return _rows(columns, SESSIONS)
 
-    def purchases(self, users: Sequence[int], purchases: Sequence[Visit]) -> pa.RecordBatch:
-        tags, baskets = self.heads["tag"][users].tolist(), [purchase.basket for purchase in purchases]
-        packed = [purchase.attributes for purchase in purchases]
-        columns = {field.name: list(map(attrgetter(field.name), baskets)) for field in BASKET_COLUMNS} | {
-            "id": [f"{tag:016x}-p{purchase.serial}" for tag, purchase in zip(tags, purchases, strict=True)],
-            "revision": [purchase.revision for purchase in purchases],
-            "user_id": [self.user_ids[user] for user in users],
-            "timestamp": [purchase.time_us for purchase in purchases],
-            "session_id": [purchase.session_id for purchase in purchases],
-            "recorded_ms": np.full(len(purchases), self.recorded_ms),
-        }
-        places = {cells: place for place, cells in enumerate(dict.fromkeys(packed))}
-        picks = np.array([places[cells] for cells in packed])
-        for name, read in ("dimensions", read_dimensions), ("measures", read_measures):
-            columns[name] = pa.array(list(map(read, places)), PURCHASES.field(name).type).take(picks)
-        return _rows(columns, PURCHASES)
-
     def _identities(self, listing: Listing) -> dict[str, Any]:
         spans, count = listing.spans, len(listing.users)
         tags, serials = self.heads["tag"][listing.users].tolist(), spans["serial"].tolist()
@@ -94,6 +79,25 @@ class Tables:
             "session_id": _texts(listing.labels).take(has_label),
             "recorded_ms": np.full(count, self.recorded_ms),
         }
+
+
+def purchase_rows(bought: Sequence[Bought], recorded_ms: int) -> pa.RecordBatch:
+    user_ids, tags, purchases = zip(*bought, strict=True)
+    baskets = [purchase.basket for purchase in purchases]
+    packed = [purchase.attributes for purchase in purchases]
+    columns = {field.name: list(map(attrgetter(field.name), baskets)) for field in BASKET_COLUMNS} | {
+        "id": [f"{tag:016x}-p{purchase.serial}" for tag, purchase in zip(tags, purchases, strict=True)],
+        "revision": [purchase.revision for purchase in purchases],
+        "user_id": list(user_ids),
+        "timestamp": [purchase.time_us for purchase in purchases],
+        "session_id": [purchase.session_id for purchase in purchases],
+        "recorded_ms": np.full(len(purchases), recorded_ms),
+    }
+    places = {cells: place for place, cells in enumerate(dict.fromkeys(packed))}
+    picks = np.array([places[cells] for cells in packed])
+    for name, read in ("dimensions", read_dimensions), ("measures", read_measures):
+        columns[name] = pa.array(list(map(read, places)), PURCHASES.field(name).type).take(picks)
+    return _rows(columns, PURCHASES)
 
 
 def _rows(columns: dict[str, Any], schema: pa.Schema) -> pa.RecordBatch:

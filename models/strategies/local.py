@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiled import kernel
+from ..compiled import inner, kernel
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
@@ -39,7 +39,7 @@ def session_weights(lengths: Offsets, decay: float, out: Floats) -> None:
         out[j] = decay ** float(age) if counts else 0.0
 
 
-@kernel
+@inner
 def score_session(codes: Codes, log_transitions: Floats, out: Floats) -> None:
     """Overwrite `out[K]` with a session's log-likelihood under each strategy.
 
@@ -52,8 +52,9 @@ def score_session(codes: Codes, log_transitions: Floats, out: Floats) -> None:
     for n in range(1, codes.shape[0]):
         source, target = codes[n - 1], codes[n]
         if source >= 0 and target >= 0:
+            step = log_transitions[np.uint32(source), np.uint32(target)]
             for k in range(strategies):
-                out[k] += log_transitions[source, target, k]
+                out[k] += step[k]
 
 
 @kernel

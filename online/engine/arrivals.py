@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...models.compiled import kernel
+from ...models.compiled import inner, kernel
 from ...models.ragged import offsets_of
 from ..attributes import ACTION_NAME
 from ..latest import KEY_AT, NO_ATTRIBUTES, same_attributes
@@ -35,6 +35,20 @@ class Group(NamedTuple):
     pool: Array  # The events' attributes.
 
 
+class _Columns(NamedTuple):
+    """Of all the events, as they arrived. A Ragged with no offsets is empty throughout."""
+
+    keys: Array  # Of each different session id.
+    labels: Array
+    times_us: Array
+    sequences: Array
+    codes: Array
+    attributed: Array  # A mask of those that have any of the following.
+    names: Ragged
+    dimensions: Ragged
+    measures: Ragged
+
+
 class Arrivals:
     """Users are in the order of their ids, and each one's events in the order of arrival."""
 
@@ -49,7 +63,6 @@ class Arrivals:
 
         # An erasure takes with it the user's events before it in this batch.
         erasures = np.flatnonzero(kinds == EventKind.ERASE)
-        self.erasure_count = len(erasures)
         erased_through = np.full(len(rank), -1)
         erased_through[users[erasures]] = erasures
         self.erased: Array = erased_through >= 0
@@ -60,27 +73,34 @@ class Arrivals:
 
         labels = column["session_id"].fill_null("").dictionary_encode()
         self.labels = text_bytes(labels.dictionary)
-        label_of = labels.indices.to_numpy()[rows]
         self.kinds: Array = kinds[rows]
-        self.events = np.empty(len(rows), EVENT)
-        self.events["key"], self.events["source"] = hashes(self.labels)[label_of], ~label_of
-        self.events["time_us"] = column["time_us"].to_numpy()[rows]
-        self.events["sequence"] = column["sequence"].fill_null(0).to_numpy()[rows]
-        self.events["code"] = codes = _codes(column["action"], rows, self.kinds, vocabulary)
         self.event_ids: Array = np.zeros(len(rows), np.int64)
         if column["event_id"].null_count < events.num_rows:
             self.event_ids = hashes(text_bytes(column["event_id"].fill_null("")))[rows]
-        self.events["attributes"] = NO_ATTRIBUTES
-        overflows = len(rows) and codes.max() >= OVERFLOW
-        names = _values(column["action"]) if overflows else _NOTHING
-        self._attributes = names, _values(column["dimensions"]), _values(column["measures"])
-        self._column = column
+        codes = _codes(column["action"], rows, kinds, vocabulary)
+        attributed = overflows = codes >= OVERFLOW
+        for name in ("dimensions", "measures"):
+            if column[name].null_count < events.num_rows:
+                attributed = attributed | column[name].is_valid().to_numpy(zero_copy_only=False)
+        self._columns = _Columns(
+            hashes(self.labels),
+            labels.indices.to_numpy(),
+            column["time_us"].to_numpy(),
+            column["sequence"].fill_null(0).to_numpy(),
+            codes,
+            attributed,
+            _values(column["action"]) if overflows.any() else _NOTHING,
+            _values(column["dimensions"]),
+            _values(column["measures"]),
+        )
+        self._visits = _visits(column, np.flatnonzero(in_shop(kinds)))
 
     def group(self, start: int, stop: int) -> Group:
         own, rows = slice(self.rows.offsets[start], self.rows.offsets[stop]), self.rows.items(start, stop)
-        events, pool = self.events[own], _NOTHING.values
-        if any(column is not _NOTHING for column in self._attributes):
-            pool = _pool(events, rows.values, *self._attributes)
+        events = np.empty(len(rows.values), EVENT)
+        pool = np.empty(_fill_events(self._columns, rows.values, events), np.uint8)
+        if len(pool):
+            pool = pool[: _fill_pool(self._columns, rows.values, events, pool)]
         return Group(
             self.user_ids[start:stop],
             self.erased[start:stop],
@@ -91,18 +111,28 @@ class Arrivals:
             pool,
         )
 
-    def visits(self, rows: Array, events: Array) -> list[Visit]:
+    def visits(self, rows: Array) -> list[Visit]:
         """Of some rows that are offers or purchases."""
-        baskets, session_ids, dimensions, measures = (
-            self._column[name].take(rows).to_numpy(zero_copy_only=False).tolist()
-            for name in ("basket", "session_id", "dimensions", "measures")
-        )
-        visits = list(
-            map(Visit, events["time_us"].tolist(), events["sequence"].tolist(), map(read_basket, baskets))
-        )
-        for visit, session_id, texts, numbers in zip(visits, session_ids, dimensions, measures, strict=True):
+        return list(map(self._visits.__getitem__, rows.tolist()))
+
+
+def in_shop(kinds: Array) -> Array:
+    return (kinds == int(EventKind.OFFER)) | (kinds == int(EventKind.PURCHASE))
+
+
+def _visits(column: dict[str, pa.Array], rows: Array) -> dict[int, Visit]:
+    if not len(rows):
+        return {}
+    names = "kind", "time_us", "sequence", "basket", "session_id", "dimensions", "measures"
+    places, visits = pa.array(rows), []
+    values = (column[name].take(places) for name in names)
+    cells = (each.fill_null(0) if pa.types.is_integer(each.type) else each for each in values)
+    lists = (each.to_numpy(zero_copy_only=False).tolist() for each in cells)
+    for kind, time_us, sequence, basket, session_id, texts, numbers in zip(*lists, strict=True):
+        visits.append(visit := Visit(time_us, sequence, read_basket(basket)))
+        if kind != EventKind.OFFER:
             visit.session_id, visit.attributes = session_id, (texts or b"") + (numbers or b"")
-        return visits
+    return dict(zip(rows.tolist(), visits, strict=True))
 
 
 def _whole(column: pa.ChunkedArray) -> pa.Array:
@@ -119,12 +149,15 @@ def _stable_order(users: Array, count: int) -> Array:
 
 
 def _codes(actions: pa.Array, rows: Array, kinds: Array, vocabulary: Vocabulary) -> Array:
+    """For every event. Only the names of `rows` join the vocabulary."""
     names = actions.fill_null("").dictionary_encode()
-    name_of, is_action = names.indices.to_numpy()[rows], kinds == EventKind.ACTION
-    used = np.flatnonzero(np.bincount(name_of[is_action], minlength=len(names.dictionary)))
+    name_of, is_action = names.indices.to_numpy(), kinds == int(EventKind.ACTION)
+    counted = name_of[is_action] if len(rows) == len(kinds) else name_of[rows[is_action[rows]]]
+    used = np.flatnonzero(np.bincount(counted, minlength=len(names.dictionary)))
     codes = np.zeros(len(names.dictionary), np.int32)
     codes[used] = vocabulary.encode(names.dictionary.take(used))
-    return np.where(is_action, codes[name_of], np.where(kinds == EventKind.SESSION_START, START, END))
+    markers = np.where(kinds == int(EventKind.SESSION_START), np.int32(START), np.int32(END))
+    return np.where(is_action, codes[name_of], markers)
 
 
 def _values(column: pa.Array) -> Ragged:
@@ -133,34 +166,46 @@ def _values(column: pa.Array) -> Ragged:
 
 
 @kernel
-def _pool(events: Records, rows: Array, names: Ragged, dimensions: Ragged, measures: Ragged) -> Array:
-    """The attributes of some events, whose offsets it sets. A column with no offsets is empty throughout."""
+def _fill_events(columns: _Columns, rows: Array, events: Records) -> int:
+    """Returns the most bytes that their attributes can take."""
     size = 0
     for i in range(len(rows)):
-        size += _length(dimensions, rows[i]) + _length(measures, rows[i]) + _NAME_AT + 4
-        size += _length(names, rows[i]) if events[i].code >= OVERFLOW else 0
-    pool, at, last = np.empty(size, np.uint8), 0, NO_ATTRIBUTES
-    for i in range(len(rows)):
-        row, end = rows[i], at + 4
-        if events[i].code >= OVERFLOW:
-            write_uint32(pool, end, _length(names, row) << 16 | 1)
-            pool[end + KEY_AT] = ACTION_NAME
-            end = _copy(names, row, pool, end + _NAME_AT)
-        end = _copy(measures, row, pool, _copy(dimensions, row, pool, end))
-        if end > at + 4:
-            write_uint32(pool, at, end - at - 4)
-            if not same_attributes(pool, last, at):
-                last, at = at, end
-            events[i].attributes = last
-    return pool[:at]
+        event, row = events[i], rows[i]
+        event.key, event.source = columns.keys[columns.labels[row]], ~columns.labels[row]
+        event.time_us, event.sequence = columns.times_us[row], columns.sequences[row]
+        event.code, event.attributes = columns.codes[row], NO_ATTRIBUTES
+        if columns.attributed[row]:
+            size += 4 + _NAME_AT + _length(columns.names, row)
+            size += _length(columns.dimensions, row) + _length(columns.measures, row)
+    return size
 
 
 @kernel
+def _fill_pool(columns: _Columns, rows: Array, events: Records, pool: Array) -> int:
+    """Write the events' attributes, and point the events to them. Returns where they end."""
+    at, last = 0, NO_ATTRIBUTES
+    for i in range(len(rows)):
+        row, end = rows[i], at + 4
+        if not columns.attributed[row]:
+            continue
+        if events[i].code >= OVERFLOW:
+            write_uint32(pool, end, _length(columns.names, row) << 16 | 1)
+            pool[end + KEY_AT] = ACTION_NAME
+            end = _copy(columns.names, row, pool, end + _NAME_AT)
+        end = _copy(columns.measures, row, pool, _copy(columns.dimensions, row, pool, end))
+        write_uint32(pool, at, end - at - 4)
+        if not same_attributes(pool, last, at):
+            last, at = at, end
+        events[i].attributes = last
+    return at
+
+
+@inner
 def _length(column: Ragged, row: int) -> int:
     return column.offsets[row + 1] - column.offsets[row] if len(column.offsets) else 0
 
 
-@kernel
+@inner
 def _copy(column: Ragged, row: int, pool: Array, at: int) -> int:
     length = _length(column, row)
     if length > 0:

@@ -5,7 +5,9 @@ A key is a letter for its kind and then a name. The same keys and values go to K
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol
+from itertools import compress
+from operator import is_
+from typing import Any, Protocol
 
 from ..sessions.state import due_ms
 
@@ -55,7 +57,7 @@ class Entries:
     def __init__(self, store: Store, shard: int) -> None:
         self._store, self._shard = store, shard
         self.changed: dict[bytes, bytes | None] = {}
-        self.changed_bytes = 0
+        self._most_bytes, self._full = 0, False
         self._earliest_due_ms = 0  # No changed user is due before this.
 
     def get(self, key: bytes) -> bytes | None:
@@ -64,20 +66,30 @@ class Entries:
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
         changed = self.changed
-        stored = self._store.get_many(self._shard, [key for key in keys if key not in changed])
-        return list(map(changed.get, keys, map(stored.get, keys)))
+        found: list[Any] = list(
+            map(changed.get, keys, keys)
+        )  # A key stands for itself where it is unchanged.
+        unchanged = list(compress(keys, map(is_, found, keys)))
+        if not unchanged:
+            return found
+        stored = self._store.get_many(self._shard, unchanged)
+        return [stored.get(key) if value is key else value for key, value in zip(keys, found, strict=True)]
 
     def update(self, changes: Mapping[bytes, bytes | None], earliest_due_ms: int) -> None:
-        changed, count = self.changed, len(self.changed)
-        self.changed_bytes -= sum(map(len, filter(None, map(changed.get, changes))))
-        changed.update(changes)
-        self.changed_bytes += sum(map(len, filter(None, changes.values())))
-        self.changed_bytes += _ENTRY_BYTES * (len(changed) - count)
+        self.changed.update(changes)
+        self._most_bytes += _size(changes)
         self._earliest_due_ms = min(self._earliest_due_ms, earliest_due_ms)
+
+    def nearly_fill(self, room_bytes: int) -> bool:
+        """Whether the changes do. They are measured only when that is in doubt."""
+        if self._most_bytes >= room_bytes:
+            self._most_bytes = _size(self.changed)
+            self._full = self._most_bytes >= 0.9 * room_bytes
+        return self._full
 
     def checkpointed(self) -> None:
         """The store now holds every change."""
-        self.changed, self.changed_bytes = {}, 0
+        self.changed, self._most_bytes, self._full = {}, 0, False
 
     def users_due(self, clock_ms: int, limit: int) -> list[bytes]:
         """The keys of users with an open session that has timed out."""
@@ -104,3 +116,7 @@ class Entries:
         while keys := self._store.users_after(self._shard, after, 10_000):
             yield from keys
             after = keys[-1]
+
+
+def _size(entries: Mapping[bytes, bytes | None]) -> int:
+    return sum(map(len, filter(None, entries.values()))) + _ENTRY_BYTES * len(entries)

@@ -197,7 +197,7 @@ class Shard:
             self._erasing  # The deltas still hold the user's events.
             or deltas >= _REPLAY_DELTAS
             or self._events_since * self._shard_count >= _REPLAY_EVENTS
-            or self._entries.changed_bytes * self._shard_count >= self._settings.cache_megabytes << 20
+            or self._entries.nearly_fill((self._settings.cache_megabytes << 20) // self._shard_count)
             or self._now() - self._checkpoint_time >= self._settings.checkpoint_seconds
         )
 

@@ -12,10 +12,10 @@ from ..schema import EventKind
 from ..sessions.advance import NewEvents, advance_sessions
 from ..sessions.repeats import find_repeats
 from ..sessions.state import NEW_RECORD, PlayState, pack, unpack
-from ..shop import Visit, advance_shop
-from ..tables import Tables
+from ..shop import advance_shop
+from ..tables import Bought, Tables, purchase_rows
 from ..vocabulary import OVERFLOW
-from .arrivals import Arrivals, Group
+from .arrivals import Arrivals, Group, in_shop
 from .assignments import Assigner
 from .entries import PLAY, SHOP, USER_KINDS, Entries
 from .step import ShardTotals, Step
@@ -34,12 +34,15 @@ class Stepper:
         woken = [key[1:].decode() for key in step.header.wake]
         self._arrivals = Arrivals(step.delta.events, woken, self._vocabulary)
         self._lens = lenses.of(model)
+        self._bought: list[Bought] = []
         self._assigner = Assigner(step, entries, model, self._lens)
 
     def run(self) -> None:
         users = len(self._arrivals.user_ids)
         for start in range(0, users, GROUP_USERS):
             self._run_group(self._arrivals.group(start, min(start + GROUP_USERS, users)))
+        if self._bought:
+            self._step.purchase_batches.append(purchase_rows(self._bought, self._step.header.recorded_ms))
 
     def _run_group(self, group: Group) -> None:
         step, user_ids = self._step, group.user_ids
@@ -58,15 +61,15 @@ class Stepper:
 
         # 2. Drop repeats: by their event ids, and in the shop by their orders.
         repeat, state = find_repeats(state, group.event_ids, self._timing)
-        in_shop = (group.kinds == EventKind.OFFER) | (group.kinds == EventKind.PURCHASE)
-        if (visits := ~repeat & in_shop).any():
-            repeat[visits] = self._shop(tables, group, visits)
+        shopping = in_shop(group.kinds)
+        if (visits := ~repeat & shopping).any():
+            repeat[visits] = self._shop(heads, group, visits)
         step.duplicate[group.rows[repeat]] = True
         accepted = group.events.where(~repeat) if repeat.any() else group.events
 
         # 3. Take the others into the users' profiles and sessions.
         state, crowded = advance_profiles(state, accepted, group.pool)
-        played = group.events.where(~repeat & ~in_shop)
+        played = group.events.where(~repeat & ~shopping)
         new = NewEvents(played, self._arrivals.labels, group.pool)
         advance = advance_sessions(state, new, self._timing, self._trail)
         codes = played.values["code"][played.values["code"] >= 0]
@@ -105,28 +108,23 @@ class Stepper:
         self._trail.wipe(in_trail["position"], in_trail["size"])
         step.changes |= dict.fromkeys(kind + user_id.encode() for kind in USER_KINDS)
 
-    def _shop(self, tables: Tables, group: Group, mask: Array) -> list[bool]:
+    def _shop(self, heads: Array, group: Group, mask: Array) -> list[bool]:
         """Take in the offers and purchases in a mask. Says of each whether it repeats an order."""
-        events, bought = group.events.where(mask), (group.kinds[mask] == EventKind.PURCHASE).tolist()
-        visits, offsets = self._arrivals.visits(group.rows[mask], events.values), events.offsets.tolist()
-        shoppers, counts = np.flatnonzero(np.diff(events.offsets)).tolist(), tables.heads["purchases"]
+        rows = Ragged(group.rows, group.events.offsets).where(mask)
+        bought = (group.kinds[mask] == EventKind.PURCHASE).tolist()
+        visits, offsets = self._arrivals.visits(rows.values), rows.offsets.tolist()
+        shoppers, counts = np.flatnonzero(np.diff(rows.offsets)).tolist(), heads["purchases"]
         keys, changes = [SHOP + group.user_ids[user].encode() for user in shoppers], self._step.changes
-        buyers: list[int] = []
-        published: list[Visit] = []
+        tags = heads["tag"].tolist()
         for user, key, record in zip(shoppers, keys, self._entries.get_many(keys), strict=True):
             own = range(offsets[user], offsets[user + 1])
-            offers = [
-                Visit(visits[i].time_us, visits[i].sequence, visits[i].basket) for i in own if not bought[i]
-            ]
+            offers = [visits[i] for i in own if not bought[i]]
             purchases = [visits[i] for i in own if bought[i]]
             changes[key], changed = advance_shop(
                 changes.get(key, record), offers, purchases, int(counts[user])
             )
             counts[user] += sum([purchase.serial > 0 for purchase in purchases])
-            buyers += [user] * len(changed)
-            published += changed
-        if published:
-            self._step.purchase_batches.append(tables.purchases(buyers, published))
+            self._bought += [(group.user_ids[user], tags[user], purchase) for purchase in changed]
         return [is_purchase and not visit.serial for visit, is_purchase in zip(visits, bought, strict=True)]
 
 

@@ -14,6 +14,7 @@ from ..ragged import Array, Ragged, chain, gather
 from .bodies import write_bodies
 from .content import Content, Listing, read_content
 from .cut import UNCHANGED, Cut, cut_spans
+from .held import pack_held, unpack_held
 from .order import EVENT, sort_events
 from .reopen import Bodies, choose_spans, collect_events
 from .settle import settle_spans
@@ -89,7 +90,7 @@ def advance_sessions(state: PlayState, new: NewEvents, timing: Timing, trail: Tr
     return Advance(
         state._replace(
             spans=Ragged(spans, cut.offsets).where(keep),
-            bodies=draft.by_user(hold, draft.bodies(np.flatnonzero(hold))),
+            bodies=pack_held(Ragged(spans, cut.offsets), draft.bodies(np.flatnonzero(hold)).values),
             codes=draft.by_user(retained, draft.codes(np.flatnonzero(retained))),
             labels=draft.by_user(keep, draft.labels(np.flatnonzero(keep))),
         ),
@@ -132,7 +133,7 @@ def _listing(state: PlayState, which: Array, actions: Array) -> Listing:
 
 
 def _bodies(state: PlayState, chosen: Array, from_trail: Array, new_pool: Array) -> Bodies:
-    spans, held = state.spans.values, state.bodies.values
+    spans, held = state.spans.values, unpack_held(state.spans.values, state.bodies.values)
     is_held = spans["position"] == HELD
     starts = offsets_of(spans["size"] * is_held)[:-1]
     if len(from_trail):

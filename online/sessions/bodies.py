@@ -6,7 +6,7 @@ events in a row have the same attributes, as a uint32, and then those attributes
 
 import numpy as np
 
-from ...models.compiled import kernel
+from ...models.compiled import inner, kernel
 from ..attributes import ACTION_NAME, DIMENSION, MEASURE
 from ..latest import (
     KEY_AT,
@@ -36,7 +36,7 @@ def write_bodies(events: Array, starts: Array, counts: Array, pool: Array) -> Ra
     return Ragged(rows[: offsets[-1]], offsets)
 
 
-@kernel
+@inner
 def read_body(span: np.record, rows: Records, at: int, pool: Array, pool_at: int, events: Records) -> None:
     """Fill `events` from the body at `rows[at]`. Its attributes are read in the pool: see `Bodies`."""
     for i in range(span.rows):
@@ -51,7 +51,7 @@ def read_body(span: np.record, rows: Records, at: int, pool: Array, pool_at: int
         run, done = run + _RUN_BYTES + size, done + count
 
 
-@kernel
+@inner
 def _run_end(events: Records, first: int, pool: Array) -> int:
     last = first + 1
     while last < len(events) and same_attributes(pool, events[last - 1].attributes, events[last].attributes):
@@ -125,7 +125,7 @@ def _latest_cells(events: Records, pool: Array) -> Records:
     return table[: dimensions + measures]
 
 
-@kernel
+@inner
 def _holds(table: Records, cell: int, event: np.record) -> bool:
     found = False
     for i in range(len(table)):

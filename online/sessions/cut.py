@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.compiled import kernel
+from ...models.compiled import inner, kernel
 from ..latest import NO_ATTRIBUTES
 from ..ragged import Array, Ragged, Records
 from .state import END, HELD, MAX_SESSION_EVENTS, SPAN, START
@@ -32,7 +32,7 @@ def cut_spans(heads: Array, old: Ragged, chosen: Array, events: Ragged, timing: 
     """Each user's old spans, with runs of their sorted events in place of the chosen ones."""
     most = len(old.values) + len(events.values)
     room = Cut(
-        np.zeros(most, SPAN),
+        np.empty(most, SPAN),
         np.zeros_like(old.offsets),
         np.empty(most, PLACE),
         np.empty(len(events.values), np.int32),
@@ -83,7 +83,7 @@ def _cut(
     return code_count
 
 
-@kernel
+@inner
 def _run_end(events: Records, first: int, end: int, gap_us: int) -> int:
     """The definition of a session."""
     last, end = first + 1, min(end, first + MAX_SESSION_EVENTS)
@@ -98,9 +98,9 @@ def _run_end(events: Records, first: int, end: int, gap_us: int) -> int:
     return last
 
 
-@kernel
+@inner
 def _make_span(out: Records, run: Records, old: Records, inherited: Array, timing: Timing) -> int:
-    """Fill the zeroed `out[0]`, and say how it changed.
+    """Fill `out[0]`, and say how it changed.
 
     A run's *heir* is the first old session in it that no earlier run took. It keeps that one's id.
     """
@@ -123,6 +123,8 @@ def _make_span(out: Records, run: Records, old: Records, inherited: Array, timin
         out[0] = old[heir]
         if span.revision > 1 and run[-1].source < 0:
             change = EXTENDED
+    else:
+        span.serial, span.revision, span.in_past = 0, 0, False
     # A marker alone is no news, unless it brings attributes or takes some away.
     if heir < 0 or not actions == from_heir == span.actions or _attributes_moved(run, span, heir):
         span.open, span.unpublished, span.touched_ms, span.stored_s = True, actions > 0, timing.clock_ms, 0
@@ -133,7 +135,7 @@ def _make_span(out: Records, run: Records, old: Records, inherited: Array, timin
     return change
 
 
-@kernel
+@inner
 def _attributes_moved(run: Records, before: np.record, heir: int) -> bool:
     kept = 0
     for i in range(len(run)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...models.compiled import kernel
+from ...models.compiled import inner, kernel
 from ..ragged import Array, Records
 
 # `source` is the index of the span that held the event, or, for a new one, ~(the index of its session id).
@@ -19,7 +19,7 @@ EVENT = np.dtype(
 )
 
 
-@kernel
+@inner
 def _precedes(a: np.record, b: np.record) -> bool:
     if a.key != b.key:
         return a.key < b.key

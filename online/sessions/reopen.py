@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.compiled import kernel
+from ...models.compiled import inner, kernel
 from ..ragged import Array, Ragged, Records
 from .bodies import read_body
 from .order import EVENT
@@ -68,7 +68,7 @@ def choose_spans(
     return chosen, late
 
 
-@kernel
+@inner
 def seal(head: np.record, span: np.record, gap_us: int) -> None:
     span.position = SEALED
     head.sealed_until_us = max(head.sealed_until_us, span.last_us + gap_us)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...models.compiled import kernel
+from ...models.compiled import inner, kernel
 from ..ragged import Array, Ragged, Records
 from .state import HELD, MAX_EVENT_IDS, PlayState
 from .timing import Timing
@@ -47,7 +47,7 @@ def _turn_generations(
     return expired
 
 
-@kernel
+@inner
 def _slot(table: Array, size: int, arriving: Array, event_id: int) -> int:
     """Where an id is, or would go, in an open-addressed table of indices into `arriving`."""
     slot = (event_id ^ (event_id >> 32)) & (size - 1)

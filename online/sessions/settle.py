@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...models.compiled import kernel
+from ...models.compiled import inner, kernel
 from ..ragged import Array, Records
 from .cut import EXTENDED, UNCHANGED, Cut
 from .reopen import seal
@@ -42,7 +42,7 @@ def settle_spans(heads: Records, cut: Cut, by_time: Array, timing: Timing) -> tu
     return publish, hold
 
 
-@kernel
+@inner
 def _number(head: np.record, spans: Records, order: Array, timing: Timing) -> None:
     for s in order:
         if spans[s].actions > 0 and spans[s].serial == 0:
@@ -52,7 +52,7 @@ def _number(head: np.record, spans: Records, order: Array, timing: Timing) -> No
             spans[s].stored_s = timing.now_us // 1_000_000
 
 
-@kernel
+@inner
 def _doubt_lone_event(spans: Records, places: Records, order: Array, timing: Timing) -> None:
     """The wall clock cannot tell which of some old events was dated ahead, but the order of arrival can.
 
@@ -70,7 +70,7 @@ def _doubt_lone_event(spans: Records, places: Records, order: Array, timing: Tim
         lone.ahead = lone.actions <= 1 and lone.last_us < timing.now_us - timing.gap_us
 
 
-@kernel
+@inner
 def _close(head: np.record, spans: Records, order: Array, end: int, timing: Timing, publish: Array) -> None:
     """Close the spans that are over, and seal those that can no longer be revised."""
     # The latest beginning and end of play: by every span, and by those whose times are believed.
@@ -106,13 +106,13 @@ def _close(head: np.record, spans: Records, order: Array, end: int, timing: Timi
             span.unpublished = False
 
 
-@kernel
+@inner
 def _follows(later: np.record, span: np.record) -> bool:
     """Whether the next span has the same session id, and so takes the events that come now."""
     return later.key == span.key and later.position != SEALED and (span.ahead or not later.ahead)
 
 
-@kernel
+@inner
 def _choose_held(spans: Records, places: Records, order: Array, timing: Timing, hold: Array) -> None:
     """The open spans; and the newest session, which a phone may yet finish, with any beside or after it.
 
@@ -136,7 +136,7 @@ def _choose_held(spans: Records, places: Records, order: Array, timing: Timing, 
             surely_began = surely_began if span.ahead else max(surely_began, span.first_us)
 
 
-@kernel
+@inner
 def _age(spans: Records, order: Array) -> None:
     """Retain the newest sessions' actions, from which beliefs are derived at each step."""
     age = actions = 0

@@ -84,7 +84,7 @@ class PlayState(NamedTuple):
 
     head: Ragged  # One HEAD.
     spans: Ragged
-    bodies: Ragged  # Of the HELD spans, in their order.
+    bodies: Ragged  # Of the HELD spans, in their order: see `held`.
     codes: Ragged  # The actions of the retained spans, in their order.
     labels: Ragged  # Each span's session id, in UTF-8.
     event_ids: Ragged  # Hashes, oldest first.
@@ -95,7 +95,7 @@ class PlayState(NamedTuple):
 
 
 LAYOUT = Layout(
-    FORMAT, HEAD, SPAN, ROW, np.dtype("<i4"), BYTE, np.dtype("<i8"), BYTE, MOMENT, np.dtype("<f8"), COUNT
+    FORMAT, HEAD, SPAN, BYTE, np.dtype("<i4"), BYTE, np.dtype("<i8"), BYTE, MOMENT, np.dtype("<f8"), COUNT
 )
 
 

@@ -17,6 +17,7 @@ from ...online.ragged import Array, Ragged
 from ...online.schema import Basket
 from ...online.sections import Layout
 from ...online.sessions import state
+from ...online.sessions.held import pack_held
 from ...online.shop import Shop, Visit, fill_amount, read_shop
 
 _HEAD_1 = np.dtype(
@@ -105,7 +106,7 @@ def _users(records: Mapping[bytes, bytes], shop_of: Callable[[bytes], Shop]) -> 
     return state.pack(
         new._replace(
             spans=Ragged(spans, old_spans.offsets),
-            bodies=rows,
+            bodies=pack_held(Ragged(spans, old_spans.offsets), rows.values),
             codes=codes,
             labels=labels,
             event_ids=event_ids,

@@ -18,6 +18,7 @@ from ...online.model_inputs import to_sessions
 from ...online.past import no_past
 from ...online.ragged import Array, Ragged, chain, gather
 from ...online.sessions.content import Listing
+from ...online.sessions.held import pack_held, unpack_held
 from ...online.sessions.state import EARLIEST, HELD, NOT_RETAINED, SPAN, PlayState, pack, unpack
 from ...online.vocabulary import Vocabulary
 from ..archive.archive import Archive
@@ -66,15 +67,13 @@ def _hold_newest_sessions(store: UserStore) -> None:
     for keys, state in _users(store):
         spans = state.spans.values
         held, newest = spans["position"] == HELD, (spans["age"] == 0) & (spans["position"] >= trail.floor)
-        rows = chain(state.bodies.values, trail.read(spans["position"][newest], spans["size"][newest]))
-        starts = np.where(
-            held,
-            offsets_of(spans["size"] * held)[:-1],
-            len(state.bodies.values) + offsets_of(spans["size"] * newest)[:-1],
-        )
-        bodies = gather(rows, starts, spans["size"] * (held | newest))
+        own, sizes = unpack_held(spans, state.bodies.values), spans["size"]
+        rows = chain(own, trail.read(spans["position"][newest], sizes[newest]))
+        starts = np.where(held, offsets_of(sizes * held)[:-1], len(own) + offsets_of(sizes * newest)[:-1])
         spans["position"][newest], spans["stored_s"] = HELD, now_ms // 1000
-        state = state._replace(bodies=Ragged(bodies.values, bodies.offsets[state.spans.offsets]))
+        state = state._replace(
+            bodies=pack_held(state.spans, gather(rows, starts, sizes * (held | newest)).values)
+        )
         store.write(0, zip(keys, pack(state), strict=True))
     bounds = msgspec.structs.replace(meta.trail, wall_marks=((now_ms, meta.trail.end),))
     store.write(0, [(META, msgspec.msgpack.encode(msgspec.structs.replace(meta, trail=bounds, swept_ms=0)))])

@@ -34,13 +34,14 @@ def test_files_days_apart_still_join_and_then_the_trail_expires(tmp_path):
 def test_retention_reaches_the_trail_the_newest_session_and_the_past(tmp_path):
     rig = Rig(tmp_path, retention_days=7)
     rig.send(sessions("u", range(RETAINED_SESSIONS + 5)), closing=True)
-    moments = [struct.pack("<q", (START + DAY * day + 7) * 10**6) for day in (0, RETAINED_SESSIONS + 4)]
+    rig.send([Event("u", START + DAY * 50 + n, "a", measures={"newest": n}) for n in range(2)], closing=True)
+    traces = [struct.pack("<q", (START + 7) * 10**6), b"newest"]
     for rig.days_passed, kept in ((6.9, True), (7.8, False)):
         rig.restart()
         rig.close_sessions()
-        assert [moment in rig.stored() for moment in moments] == [kept, kept]
+        assert [trace in rig.stored() for trace in traces] == [kept, kept]
         assert (rig.shard.player("u").past_record is not None) == kept
-    assert rig.answer("u").sessions == RETAINED_SESSIONS + 5
+    assert rig.answer("u").sessions == RETAINED_SESSIONS + 6
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -51,7 +52,7 @@ def test_erasure_leaves_nothing_of_sessions_however_often_they_were_reopened(tmp
         rig.send(events[start : start + 400], closing=start % 800 == 0)
     moments = [struct.pack("<q", e.seconds * 10**6) for e in events if e.user == "gone"]
     before = rig.stored()
-    assert all(moment in before for moment in moments)
+    assert sum(moment in before for moment in moments) > len(moments) - 40  # But for the newest session's.
     rig.send([Event("gone", 0, "erase")])
     after = rig.stored()
     assert b"gone" not in after and not any(moment in after for moment in moments)

@@ -25,8 +25,9 @@ class Database:
         found = self.format
         check_format(f"The data folder {folder}", found, FORMAT_VERSION)
         if found == 0:
+            # A user's record takes a few kB, and a checkpoint costs mostly by the page.
             self.connection.executescript(
-                "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+                "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
                 f"PRAGMA user_version = {FORMAT_VERSION};"
             )
 

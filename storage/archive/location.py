@@ -49,6 +49,7 @@ class Location:
         """Store a table that is sorted by `key`. It is durable on return."""
         system, path = self._find(name)
         table = table.replace_schema_metadata({_FORMAT_KEY: str(FORMAT_VERSION).encode()})
+        leaves = [leaf for field in table.schema for leaf in _leaves(field.name, field.type)]
         local = isinstance(system, fs.LocalFileSystem)
         if local:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -59,6 +60,8 @@ class Location:
             compression="zstd",
             row_group_size=max(1, len(table) * _ROW_GROUP_BYTES // table.nbytes),
             write_statistics=["key"],
+            use_dictionary=[path for path, whole in leaves if not whole],
+            column_encoding={path: "DELTA_BINARY_PACKED" for path, whole in leaves if whole},
         )
         if local:
             _sync(Path(path))
@@ -119,6 +122,17 @@ class Location:
     def _find(self, name: str) -> tuple[fs.FileSystem, str]:
         system, root = _connect(self)
         return system, f"{root}/{name}"
+
+
+def _leaves(path: str, kind: pa.DataType) -> Iterator[tuple[str, bool]]:
+    """A column's paths in Parquet, and whether each holds whole numbers, to be stored as differences."""
+    if pa.types.is_map(kind):
+        yield from _leaves(f"{path}.key_value.key", kind.key_type)
+        yield from _leaves(f"{path}.key_value.value", kind.item_type)
+    elif pa.types.is_list(kind):
+        yield from _leaves(f"{path}.list.element", kind.value_type)
+    else:
+        yield path, pa.types.is_int64(kind)
 
 
 @cache

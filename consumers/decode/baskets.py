@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -44,6 +45,7 @@ class BasketReader:
         self._paths = fields.basket
         self._money = MoneyReader(mapping, fields, limits)
         self._gaps = gaps(mapping)
+        self._tidy_name = lru_cache(1 << 14)(tidy_name)  # A shop has few names.
         self._declines = mapping.declines
         self._nothing = {"", "null", "NULL", "\\N", "(not set)"} & {"", *mapping.placeholders}
         # Vendors put what was bought and what was shown under one key: the event's kind tells which.
@@ -199,7 +201,7 @@ class BasketReader:
             if type(value) not in (int, float):
                 raise Refusal(Reason.BAD_OFFER, f"{field} must be text or a number")
             value = str(value).removesuffix(".0")
-        value = tidy_name(value)
+        value = self._tidy_name(value) if len(value) <= self._limits.id_bytes else tidy_name(value)
         if too_long(value, self._limits.id_bytes):
             raise past_limit(self._limits, "id_bytes", f"the length of {field}")
         return None if value in self._nothing else value

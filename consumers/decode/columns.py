@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import compress, repeat
-from operator import is_not
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -84,8 +83,8 @@ def distinct_raw(values: list[msgspec.Raw | None]) -> Coded:
     """The values as bytes, with no object made for those that repeat."""
     if len(values) < _FEW:
         return _distinct_few([bytes(value) if value else None for value in values])
-    present = np.frombuffer(bytes(map(is_not, values, repeat(None))), np.bool_)
     raws = list(filter(None, values))
+    present = list(compress(range(len(values)), values)) if len(raws) < len(values) else slice(None)
     offsets = np.zeros(len(raws) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, raws), np.int64, len(raws)), out=offsets[1:])
     buffers = [None, pa.py_buffer(offsets.data), pa.py_buffer(b"".join(raws))]

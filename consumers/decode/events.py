@@ -25,6 +25,7 @@ from .verdicts import Verdicts
 
 # Three digits after a point or a comma may be thousands.
 _INTEGER = re.compile(r"\s*[-+]?\d{1,18}(?![.,]\d{3}\s*$)([.,]\d{1,18})?([eE]\+?\d\d?)?\s*", re.ASCII)
+_MANY = 500  # Rows, from which it pays to keep numbers from becoming text.
 
 
 class EventReader:
@@ -104,17 +105,20 @@ class EventReader:
             verdicts.refuse(lengths(text) > self._limits.id_bytes, why)
 
     def _time(self, rows: Rows, verdicts: Verdicts, live: bool) -> Indices:
+        now, ahead = int(self._clock() * 1e6), self._limits.future_seconds
+        latest = now + ahead * 1_000_000
+        numbers = rows.integers(self._fields.timestamp[0]) if rows.size >= _MANY else None
+        if numbers is not None and (times := self._times.read_integers(numbers, latest)) is not None:
+            return times
         text = self._first(rows, self._fields.timestamp, verdicts, placeholders=False)
         untimed = absent(text)
         times, problems = self._times.read(text, verdicts.good & ~untimed)
         verdicts.refuse_each(problems.items())
-        now = int(self._clock() * 1e6)
         if live and self._mapping.untimed == "arrival":
             times[untimed] = now
         elif text.null_count:
             verdicts.refuse(untimed, Refusal(Reason.NO_TIME, f"{listed(self._fields.timestamp)} is missing"))
-        ahead = self._limits.future_seconds
-        for row in np.flatnonzero((times > now + ahead * 1_000_000) & verdicts.good).tolist():
+        for row in np.flatnonzero((times > latest) & verdicts.good).tolist():
             detail = f"{shown(text[row].as_py())} is over {ahead:,} s ahead (intake.limits.future_seconds)"
             verdicts.refuse_each([(row, Refusal(Reason.FUTURE_TIME, detail))])
         return times

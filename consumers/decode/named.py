@@ -82,6 +82,8 @@ class NamedReader:
 
     def _joined(self, parts: Sequence[_Part]) -> tuple[bytes | None, str | None]:
         """Of several values for a name, the first counts."""
+        if len(parts) == 1 and len(parts[0].cells) <= MAX_NAMES:
+            return b"".join(parts[0].cells.values()) or None, parts[0].cause
         cells: dict[str, bytes] = {}
         cause = None
         for part in parts:

@@ -7,7 +7,7 @@ one cannot run into its neighbour and costs only its own exception.
 import codecs
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress, repeat
 from operator import is_
 from typing import Any
@@ -23,6 +23,7 @@ from .layout import Layout
 from .mapping import Fields
 from .rows import MISSING, JsonRows
 from .settings import Limits
+from .slices import SLICE_VALUES, SlicedRows
 
 _ROUNDS = 3  # Lines, of arrays, of envelopes.
 _SHORTEST_EVENT = 32  # Bytes that a user, a time and a name take at the least, with their keys.
@@ -46,7 +47,7 @@ class Parser:
     """The codec for JSON."""
 
     def __init__(self, fields: Fields, limits: Limits) -> None:
-        self._limits = limits
+        self._limits, self._common = limits, fields.common
         self._envelope = fields.envelope
         self._names = [path for path in fields.event_parts if not path.outer]
         self._layout = Layout(fields.common, fields.envelope)
@@ -114,6 +115,19 @@ class Parser:
 
     def parse(self, values: list[bytes], envelopes: list[Envelope] | None = None) -> Parsed:
         """`envelopes` are from `unpack`."""
+        if len(values) < 2 * SLICE_VALUES or self._reads_envelopes:
+            return Parsed(*self._parse(values, envelopes))
+        rows, origins, refused = SlicedRows(self._layout, self._shop_layout, self._common), [], []
+        for start in range(0, len(values), SLICE_VALUES):
+            some, places, bad = self._parse(values[start : start + SLICE_VALUES], None)
+            rows.add(some)
+            origins.append(start + places)
+            refused += [replace(each, origin=start + each.origin) for each in bad]
+        return Parsed(rows, np.concatenate(origins), refused)
+
+    def _parse(
+        self, values: list[bytes], envelopes: list[Envelope] | None
+    ) -> tuple[JsonRows, Indices, list[Refused]]:
         found = _Found()
         origins, places = np.arange(len(values)), np.full(len(values), -1)
         for row, envelope in enumerate(envelopes or ()):
@@ -126,7 +140,7 @@ class Parser:
         if found.envelopes:
             events.envelopes = self._rows(found.envelopes, found.raw_envelopes), places
         events.note_stripped(found.stripped)
-        return Parsed(events, rows, found.refused)
+        return events, rows, found.refused
 
     def _rows(self, records: list[Any], raws: list[Any]) -> JsonRows:
         return JsonRows(self._layout, self._shop_layout, records, raws)

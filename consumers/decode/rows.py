@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -40,6 +41,10 @@ class Rows(ABC):
     def objects(self, path: Path) -> Coded | None:
         """The values unparsed, as JSON's bytes or a cell's text. None if no row has one."""
 
+    def integers(self, path: Path) -> Indices | None:
+        """The column, if it is at hand as whole numbers above 1 throughout."""
+        return None
+
     def flattened(self, path: Path) -> dict[str, Path]:
         """The members of an object that are columns of their own."""
         return {}
@@ -57,13 +62,13 @@ class Rows(ABC):
         values = self.values(path)
         return [_extracted(path.pattern, value) for value in values] if values and path.pattern else values
 
-    def _text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
+    def plain_text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
         values = self.values(path)
         return (None, {}) if values is None else as_text(values)
 
     def text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
         """The column as text, in which empty is null; and by row, values that are not text or numbers."""
-        text, others = self._text(path)
+        text, others = self.plain_text(path)
         if text is None or text.null_count == self.size:
             return None, others
         if pattern := path.pattern:
@@ -117,9 +122,9 @@ class JsonRows(Rows):
         values = envelopes._inner(path.steps)
         return values and list(map([*values, None].__getitem__, places.tolist()))
 
-    def _text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
+    def plain_text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
         if not path.outer or self.envelopes is None:
-            return super()._text(path)
+            return super().plain_text(path)
         envelopes, places = self.envelopes
         text, others = as_text([*(envelopes._inner(path.steps) or [None] * envelopes.size), None])
         # Every event gets a copy, so keep no more than shows that it is too long.
@@ -128,15 +133,25 @@ class JsonRows(Rows):
 
     def objects(self, path: Path) -> Coded | None:
         if not path.outer:
-            values = self._unparsed(path.steps)
+            values = self.unparsed(path.steps)
             return distinct_raw(values) if values else None
         if self.envelopes is None:
             return None
         envelopes, places = self.envelopes
-        texts, codes = distinct_raw([*(envelopes._unparsed(path.steps) or [None] * envelopes.size), None])
+        texts, codes = distinct_raw([*(envelopes.unparsed(path.steps) or [None] * envelopes.size), None])
         return Coded(texts, codes[places])
 
-    def _unparsed(self, steps: tuple[Step, ...]) -> list[Any] | None:
+    def integers(self, path: Path) -> Indices | None:
+        values = self.values(path)
+        if not values or type(values[0]) is not int or path.pattern:
+            return None
+        try:
+            numbers = np.frombuffer(array("q", values), np.int64)
+        except (TypeError, OverflowError):
+            return None
+        return numbers if numbers.min() > 1 else None  # A flag would pass for 0 or 1.
+
+    def unparsed(self, steps: tuple[Step, ...]) -> list[Any] | None:
         if shape := self._layout.apart.get(steps):
             return shape.follow(parse_each(shape.parse, self.raws)[0], steps)
         return self._inner(steps)
@@ -230,9 +245,9 @@ class TableRows(Rows):
             return pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1"), rest
         return cells, rest
 
-    def _text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
+    def plain_text(self, path: Path) -> tuple[Text | None, dict[int, Any]]:
         cells, rest = self._cells(path)
-        return super()._text(path) if rest else (cells, {})
+        return super().plain_text(path) if rest else (cells, {})
 
     def values(self, path: Path) -> list[Any] | None:
         return self._follow(*self._cells(path), unparsed=False)

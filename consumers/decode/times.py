@@ -79,6 +79,14 @@ class TimeReader:
                 problems[row] = Refusal(Reason.BAD_TIME, f"{shown(text[row].as_py())} {what}")
         return times, problems
 
+    def read_integers(self, numbers: Indices, latest_us: int) -> Indices | None:
+        """Unix times that are all good and in one unit, which their extremes show. None for any others."""
+        ends = [int(numbers.min()), int(numbers.max())]
+        times, problems = self.read(pa.array(map(str, ends), pa.string()), np.ones(2, np.bool_))
+        unit_us = int(times[0]) // ends[0]
+        plain = self._mapping.time_zone == "UTC" and times.tolist() == [end * unit_us for end in ends]
+        return numbers * unit_us if plain and not problems and times[1] <= latest_us else None
+
     def _respell(self, value: str) -> str | Refusal:
         try:
             return respell(value, self._mapping)

@@ -1,11 +1,15 @@
 import gzip
 import json
+import random
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.slices import SLICE_VALUES
+from playstyle.consumers.decoded import Decoded
 from playstyle.online.schema import Basket, EventKind
 from support.telemetry import NOW, TEN, baskets, column, decode, decoder, encoded, event, lines, reasons
 
@@ -263,3 +267,31 @@ def test_packing_changes_nothing(groups, data):
     assert one.events.equals(other.events)
     assert sorted(reasons(one)) == sorted(reasons(other))
     assert len(one.events) + len(one.rejects) == len(plain)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_many_values_decode_as_they_do_a_few_at_a_time(seed):
+    rng, decoder = random.Random(seed), Decoder()
+    odd = [
+        {"user_id": 7},
+        {"user_id": [1]},
+        {"session_id": True},
+        {"sequence": 3},
+        {"timestamp": "2026-01-01T00:00:00Z"},
+        {"dimensions": {"arm": "b"}},
+        {"measures": {"score": "high"}},
+        {"event": "purchase", "item": ["a", "b"], "amount": 3},
+    ]
+    values = []
+    for stretch in range(6):  # Slices differ in which columns they have, and of what type.
+        usual = {"user_id": rng.choice(["u", 12]), "timestamp": 1_700_000_000 + stretch, "event": "a"}
+        rate = rng.choice([0, 0.01, 0.5])
+        for _ in range(SLICE_VALUES):
+            text = json.dumps(usual | (rng.choice(odd) if rng.random() < rate else {}))
+            spoilt = [text[:-1], f"[{text},{text}]", text[:-1] + ',"measures":{"x":1e999}}', "[]"]
+            values.append((rng.choice(spoilt) if rng.random() < rate / 4 else text).encode())
+    few = [
+        decoder.decode_values(values[start : start + 100], lambda row, start=start: str(start + row))
+        for start in range(0, len(values), 100)
+    ]
+    assert decoder.decode_values(values, str) == Decoded.join(few)

@@ -1,9 +1,12 @@
+import json
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from playstyle.consumers.decode.decoder import Decoder
+from playstyle.consumers.decode.settings import IntakeSettings
 from support.telemetry import TEN, column, decode, event, reasons
 
 
@@ -104,3 +107,25 @@ def test_against_the_standard_library(moments):
     micros = [(time - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1) for time in times]
     for values in ([time.isoformat() for time in times], micros, [each / 1e6 for each in micros]):
         assert column(decode(*(event(timestamp=value) for value in values)), "time_us") == micros
+
+
+@pytest.mark.parametrize(
+    "odd", [None, True, 1, -5, 1.5, "x", 1_700_000_000, 1_700_000_000_000, 20260314100000, 10**30]
+)
+@pytest.mark.parametrize("first", [1_700_000_000, 1_700_000_000_000, 1_700_000_000_000_000_000, 46_000])
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        {},
+        {"time_unit": "ms"},
+        {"time_unit": "spreadsheet"},
+        {"local_numbers": True, "time_zone": "Europe/London"},
+    ],
+)
+def test_many_whole_numbers_are_read_as_a_few_are(mapping, first, odd):
+    decoder = Decoder(IntakeSettings(mapping=mapping))
+    times = [first + n * (first // 30_000) for n in range(600)] + [odd] * (odd is not None)
+    values = [json.dumps({"user_id": "u", "event": "a", "timestamp": time}).encode() for time in times]
+    many = decoder.decode_values(values, lambda _: None)
+    few = [decoder.decode_values(values[n : n + 300], lambda _: None) for n in range(0, len(values), 300)]
+    assert many == type(many).join(few)

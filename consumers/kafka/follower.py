@@ -32,8 +32,9 @@ class Follower:
         store: UserStore,
         models: ModelStore,
         watcher: Callable[[Step], None],
+        exported: bool,
     ) -> None:
-        self._watcher = watcher
+        self._watcher, self._exported = watcher, exported
         store.database.define(TABLE)
         self._settings, self._sessions, self._store, self._models = settings, sessions, store, models
         self._topic = Topics(settings).state
@@ -67,7 +68,7 @@ class Follower:
         partitions = self._layout.partitions[self._topic]
         self.replicas = {
             index: self.replicas.get(index)
-            or Replica(self._store, partitions[index], self._layout, self._sessions)
+            or Replica(self._store, partitions[index], self._layout, self._sessions, self._exported)
             for index in shards
         }
         for index in set(self._store.shards()).difference(shards):

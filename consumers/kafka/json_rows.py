@@ -13,6 +13,8 @@ import pyarrow.json
 from ...online.ragged import bytes_in_place
 from .client.wire import Column, large_binary
 
+_TEXTS = pa.list_(pa.string())
+
 
 def to_json(table: pa.Table) -> pa.Array:
     """One string for each row. Times are ISO 8601 in UTC; a number that is not finite is null."""
@@ -69,6 +71,8 @@ def _encode(array: Any) -> pa.Array:
         text = _join('"', pc.binary_replace_slice(plain, 10, 11, "T"), 'Z"')
     elif pa.types.is_map(kind):
         text = _nest("{", array, _join(_encode(array.keys), ":", _encode(array.items)), "}")
+    elif kind == _TEXTS and _are_bare(array):  # Such as actions: the joins can bring their quotes.
+        text = _join('["', pc.binary_join(array, '","'), '"]')
     elif pa.types.is_list(kind):
         text = _nest("[", array, _encode(array.values), "]")
     elif pa.types.is_struct(kind):
@@ -85,14 +89,28 @@ def _nest(opening: str, array: Any, items: pa.Array, closing: str) -> pa.Array:
     return pc.if_else(array.is_valid(), text, None) if array.null_count else text
 
 
-def _strings(array: pa.Array) -> pa.Array:
-    text = _join('"', array, '"')
+def _are_bare(lists: Any) -> bool:
+    """Whether every list has some text, and none that is null or needs an escape."""
+    texts = lists.flatten()
+    return (
+        not texts.null_count
+        and bool(pc.min(lists.value_lengths()).as_py())
+        and not len(_rows_to_escape(texts))
+    )
+
+
+def _rows_to_escape(array: pa.Array) -> np.ndarray:
     data, bounds = bytes_in_place(array)
     data = data[bounds[0] : bounds[-1]]
     special = np.flatnonzero((data < 0x20) | (data == ord('"')) | (data == ord("\\")))
-    if not len(special):
+    return bounds.searchsorted(special + bounds[0], "right") - 1
+
+
+def _strings(array: pa.Array) -> pa.Array:
+    text = _join('"', array, '"')
+    if not len(special := _rows_to_escape(array)):
         return text
     needs_escapes = np.zeros(len(array), np.bool_)
-    needs_escapes[bounds.searchsorted(special + bounds[0], "right") - 1] = True
+    needs_escapes[special] = True
     escaped = [msgspec.json.encode(value) for value in array.filter(pa.array(needs_escapes)).to_pylist()]
     return pc.replace_with_mask(text, needs_escapes, pa.array(escaped, pa.string()))

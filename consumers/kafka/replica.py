@@ -56,8 +56,15 @@ class Replica:
     """One thread changes it, and any may call `player`."""
 
     def __init__(
-        self, store: UserStore, partition: TopicPartition, layout: Layout, settings: SessionSettings
+        self,
+        store: UserStore,
+        partition: TopicPartition,
+        layout: Layout,
+        settings: SessionSettings,
+        exported: bool,
     ) -> None:
+        """`exported` says whether `export` may read the store, which then gets the deltas too."""
+        self._exported = exported
         self.partition, self.index = partition, partition.partition
         self._store, self._settings, self._shard_count = store, settings, layout.shards
         self._topic_id = layout.topic_ids[partition.topic]
@@ -207,7 +214,8 @@ class Replica:
         self._scrub(entries)
 
     def _keep_delta(self, step: Step, encoded: bytes) -> None:
-        self._store.add_delta(self.index, step.header.sequence, encoded)  # For `export` beside this process.
+        if self._exported:
+            self._store.add_delta(self.index, step.header.sequence, encoded)
 
     def _save(self, entries: list[Entry], position: int, marker_ms: int) -> None:
         with self._store.database.write() as connection:

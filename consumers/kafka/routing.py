@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...online.formats import check_format
-from ...online.packing import pack, unpack
+from ...online.packing import filled_columns, pack, unpack
 from .client.batches import Fetched
 from .client.wire import murmur2_partitions
 from .client.writer import Records
@@ -24,7 +24,7 @@ def shard_of(user_id: str, shards: int) -> int:
 def route(topic: str, events: pa.Table, shards: int, arrived_ms: int) -> Records:
     """Each shard's events keep their order."""
     owners = murmur2_partitions(events["user_id"], shards).astype(np.uint16)
-    grouped = events.combine_chunks().take(np.argsort(owners, kind="stable"))
+    grouped = filled_columns(events).combine_chunks().take(np.argsort(owners, kind="stable"))
     values, partitions, start = [], [], 0
     for shard, count in enumerate(np.bincount(owners).tolist()):
         for piece in _pieces(grouped.slice(start, count)) if count else ():

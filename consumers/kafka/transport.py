@@ -62,7 +62,9 @@ class KafkaTransport:
         self._lock = claim_folder(database, "kafka")
         self._settings, self._database, self._role = settings, database, role
         self._observer = _guarded(observer)
-        self._follower = Follower(settings, sessions, UserStore(database), models, _guarded(watcher))
+        self._follower = Follower(
+            settings, sessions, UserStore(database), models, _guarded(watcher), exported=role != "worker"
+        )
         name = f"{Topics(settings).group}.{uuid.uuid4().hex[:16]}"
         self._parts = Parts(settings, role, name, self._follower, models, decoder, self._observer)
         self._shards = 0

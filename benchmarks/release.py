@@ -5,6 +5,7 @@ That release passes over dimensions, measures, amounts and orders, and publishes
 
 import shutil
 import statistics
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,12 +17,17 @@ from tests.support.releases import FORMAT_1, release_environment
 
 from .backlog import MAIN, Case, backlog_topic, run_playstyle
 from .commands import large_log
-from .harness import Bench, Row, note, playstyle, spread
+from .harness import Bench, Row, note, playstyle, run, spread
 from .traffic import install_model
 
 Environment = dict[str, str]
 
 _TARGET = 1.1
+_MAKE_FOLDER = """
+import pathlib, sys
+from playstyle.storage.database import Database
+Database(pathlib.Path(sys.argv[1]))
+"""
 _REPEATED = Case("dimensions on every event", MAIN.users, MAIN.events, {}, repeat_dimensions=True)
 
 
@@ -52,11 +58,8 @@ def _backlog(bench: Bench, case: Case, target: float | None) -> Row:
 
 
 def _ingest_seconds(log: Path, release: Environment) -> float:
-    database = Database(folder := log.with_suffix(""))
-    install_model(ModelStore(database))
-    if release:  # It holds only the model, whose format is that release's too.
-        database.connection.execute("PRAGMA user_version = 1")
-    database.connection.close()
+    run([sys.executable, "-c", _MAKE_FOLDER, folder := log.with_suffix("")], release)
+    install_model(ModelStore(Database(folder)))
     seconds = playstyle("ingest", log, "--data", folder, env=release).seconds
     shutil.rmtree(folder)
     return seconds

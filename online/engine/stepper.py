@@ -96,8 +96,8 @@ class Stepper:
         step.earliest_due_ms = int(
             heads["due_ms"].min(initial=step.earliest_due_ms, where=heads["due_ms"] > 0)
         )
-        for key, before, after in zip(keys, records, pack(state), strict=True):
-            if after != (before or NEW_RECORD):
+        for key, tag, before, after in zip(keys, heads["tag"].tolist(), records, pack(state), strict=True):
+            if tag and after != before:  # A user who was only erased has no tag.
                 step.changes[key] = after
 
     def _erase(self, user_id: str, record: bytes | None) -> None:

@@ -92,7 +92,7 @@ def _visit(fields: list[Any]) -> Visit:
     return Visit(time_us, sequence, basket, serial, revision, own)
 
 
-def _users(records: Mapping[bytes, bytes], shop_of: Callable[[bytes], Shop]) -> list[bytes]:
+def _users(records: Mapping[bytes, bytes], shop_of: Callable[[bytes], Shop]) -> list[bytes | None]:
     numbered = [(1).to_bytes(4, "little") + record for record in records.values()]
     old_heads, old_spans, rows, codes, labels, event_ids, counts = _PLAY_1.unpack(numbered)
     new = state.unpack([state.NEW_RECORD] * len(records))
@@ -103,7 +103,7 @@ def _users(records: Mapping[bytes, bytes], shop_of: Callable[[bytes], Shop]) -> 
     spans["size"] = spans["rows"]
     _set_seen(heads, Ragged(spans, old_spans.offsets), map(shop_of, records))
     heads["old_ids_until_us"] = heads["last_seen_us"]
-    return state.pack(
+    packed = state.pack(
         new._replace(
             spans=Ragged(spans, old_spans.offsets),
             bodies=pack_held(Ragged(spans, old_spans.offsets), rows.values),
@@ -113,6 +113,8 @@ def _users(records: Mapping[bytes, bytes], shop_of: Callable[[bytes], Shop]) -> 
             early_counts=counts,
         )
     )
+    # An erasure could leave a blank record, with no tag, under the user's id.
+    return [record if tag else None for record, tag in zip(packed, heads["tag"].tolist(), strict=True)]
 
 
 def _set_seen(heads: Array, spans: Ragged, shops: Iterable[Shop]) -> None:

@@ -226,3 +226,12 @@ def test_a_session_whose_events_all_differ_keeps_its_latest_values_in_bounded_st
     events.append(Event("u", 8900.5, "session_start"))
     rig.send(events[-1:])
     assert_attributes(rig, events)
+
+
+def test_erasure_leaves_no_record_when_others_in_the_step_have_event_ids(rig):
+    rig.send([Event("gone", 1, "a")])
+    rig.wait(4000)
+    rig.send([Event("gone", 0, "erase"), Event("other", 2, "a", event_id="1")])
+    rig.checkpoint()
+    assert not rig.shard.player("gone").known
+    assert rig.store.get(0, b"pgone") is None

@@ -113,7 +113,7 @@ def _make_span(out: Records, run: Records, old: Records, inherited: Array, timin
             inherited[heir] = True
         actions += event.code >= 0
         from_source += event.source == source
-        from_heir += heir >= 0 and event.source == heir
+        from_heir += heir >= 0 and event.code >= 0 and event.source == heir
     if source >= 0 and from_source == len(run) == old[source].rows:
         out[0] = old[source]
         return UNCHANGED

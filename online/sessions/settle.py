@@ -35,7 +35,7 @@ def settle_spans(heads: Records, cut: Cut, by_time: Array, timing: Timing) -> tu
         head, order = heads[user], by_time[cut.offsets[user] : cut.offsets[user + 1]]
         _number(head, spans, order, timing)
         if timing.doubts_clocks:
-            _doubt_lone_event(spans, places, order, timing)
+            _doubt_lone_events(spans, places, order, timing)
         _close(head, spans, order, cut.offsets[user + 1], timing, publish)
         _choose_held(spans, places, order, timing, hold)
         _age(spans, order)
@@ -53,21 +53,24 @@ def _number(head: np.record, spans: Records, order: Array, timing: Timing) -> No
 
 
 @inner
-def _doubt_lone_event(spans: Records, places: Records, order: Array, timing: Timing) -> None:
+def _doubt_lone_events(spans: Records, places: Records, order: Array, timing: Timing) -> None:
     """The wall clock cannot tell which of some old events was dated ahead, but the order of arrival can.
 
-    If play keeps going on in the session before a lone event, and nowhere else, the user is there.
+    If play keeps going on in the session before lone events, and nowhere else, the user is there.
     One straggler does not show that.
     """
     changed = 0
     for s in order:
         changed += places[s].change != UNCHANGED
     newest = len(order) - 1
-    while newest > 0 and spans[order[newest]].ahead:
+    while newest > 0 and places[order[newest]].change == UNCHANGED:
+        span = spans[order[newest]]
+        if not (span.ahead or (span.actions <= 1 and span.last_us < timing.now_us - timing.gap_us)):
+            break
         newest -= 1
-    if changed == 1 and newest > 0 and places[order[newest - 1]].change == EXTENDED:
-        lone = spans[order[newest]]
-        lone.ahead = lone.actions <= 1 and lone.last_us < timing.now_us - timing.gap_us
+    if changed == 1 and places[order[newest]].change == EXTENDED:
+        for s in order[newest + 1 :]:
+            spans[s].ahead = True
 
 
 @inner
@@ -121,18 +124,20 @@ def _choose_held(spans: Records, places: Records, order: Array, timing: Timing, 
     held_rows = 0
     for s in order:
         held_rows += spans[s].size if spans[s].open else 0
-    sessions, newest_began, surely_began = 0, EARLIEST, EARLIEST
+    sessions = doubted = 0
+    newest_began = surely_began = EARLIEST
     for newer in range(len(order)):
         s = order[len(order) - 1 - newer]
         span = spans[s]
-        recent = (sessions if span.actions else newer) < MAX_OPEN_SESSIONS
+        recent = (sessions if span.actions else newer) - (0 if span.ahead else doubted) < MAX_OPEN_SESSIONS
         newest = recent and span.last_us >= (newest_began if span.ahead else surely_began)
         at_hand = span.position == HELD or (span.position != SEALED and places[s].event_at >= 0)
         hold[s] = span.open
         if timing.keeps_newest and newest and at_hand and not span.open and held_rows < MAX_HELD_ROWS:
             hold[s], held_rows = True, held_rows + span.size
         if span.actions:
-            sessions, newest_began = sessions + 1, max(newest_began, span.first_us)
+            sessions, doubted = sessions + 1, doubted + span.ahead
+            newest_began = max(newest_began, span.first_us)
             surely_began = surely_began if span.ahead else max(surely_began, span.first_us)
 
 

@@ -99,3 +99,32 @@ def test_the_ids_of_older_sessions_are_forgotten(rig):
         rig.idle(DAY)
         sizes.append(len(unpack([rig.shard.player("u").record]).event_ids.values))
     assert 3 <= min(sizes) <= max(sizes) <= 9
+
+
+def test_several_strays_among_old_events_leave_the_real_session_current(rig):
+    start = int(rig.now()) - 5 * DAY
+    events = [Event("u", start + n, "a") for n in range(20)]
+    events[2:2] = [Event("u", start + hours * HOUR, "b") for hours in range(1, 10)]
+    for event in events:
+        rig.send([event])
+    assert rig.answer("u").current_session.actions == 20
+    rig.wait(1800)
+    assert rig.sessions() == plain_sessions(events)
+    assert max(row["revision"] for row in rig.published.values()) == 3
+
+
+def test_many_strays_do_not_cost_the_real_session_its_wait(rig):
+    start = int(rig.now()) - 300
+    events = [Event("u", start, "a"), *(Event("u", start + days * DAY, "b") for days in range(100, 109))]
+    rig.send(events)
+    for _ in range(3):
+        rig.wait(DAY)
+    rig.send(rest := [Event("u", start + 1, "a")])
+    rig.wait(1800)
+    assert rig.sessions() == plain_sessions(events + rest)
+
+
+def test_a_late_marker_that_changes_no_action_does_not_publish_the_session_again(rig):
+    rig.send([Event("u", 10, "a"), Event("u", 20, "session_end")])
+    rig.send([Event("u", 5, "session_start")])
+    assert [row["revision"] for row in rig.published.values()] == [1]

@@ -48,7 +48,7 @@ class MoneyReader:
     def __init__(self, mapping: Mapping, fields: Fields, limits: Limits) -> None:
         self._fields, self._longest, self._separator = fields, limits.id_bytes, mapping.list_separator
         self._gaps = gaps(mapping)
-        self._placeholders = Nothing(mapping.placeholders)
+        self._placeholders = Nothing([*mapping.placeholders, "0"])
         self._tests = [
             [(paths, compile_patterns(several(patterns))) for paths, patterns in way.when]
             for way in fields.amount

@@ -144,3 +144,10 @@ def test_a_refund_is_negative_and_with_no_amount_is_what_it_was():
     selective = decode(*records, refund=["back"], include=["other"])
     assert (lines_of(selective), selective.filtered) == (lines_of(decoded), 1)
     assert decode(*records, refund=["back"], exclude=["back"]).filtered == 3
+
+
+@pytest.mark.parametrize("unset", [0, "0", "N/A"])
+def test_an_unset_order_id_is_none_and_so_makes_no_duplicates(unset):
+    decoded = decode(bought(item="a", amount=1, order_id=unset))
+    assert baskets(decoded) == [Basket("a", amount=1)]
+    assert not decoded.trimmed

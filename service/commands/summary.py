@@ -49,7 +49,7 @@ def print_intake(console: Console, result: Ingested) -> None:
     if counts.overflow:
         console.print(
             f"{count(counts.overflow, 'action')} had a name beyond the first {MAX_NAMES:,}, so action names"
-            " seem to hold ids. Nothing is lost, but such names cost space and speed, and teach no strategy."
+            " seem to hold ids. Nothing is lost, but the ids cost space and speed, and teach no strategy."
             " Give them one name with the setting intake.mapping.rename, as in"
             ' { "open_chest_*" = "open_chest" }, and read the files into a new data folder.',
             style="yellow",

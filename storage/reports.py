@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from ..models.strategies.model import Change
+from ..models.strategies.families import Change
 
 Trigger = Literal["first", "growth", "period", "drift", "manual"]
 

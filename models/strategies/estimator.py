@@ -156,6 +156,7 @@ class StrategyMixture(_Mixture):
             settings=settings,
             previous=last.model if last else None,
             next_id=last.next_id if last else 1,
+            next_family_id=last.next_family_id if last else 1,
             seed=self.random_state,
         )
 

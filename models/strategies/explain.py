@@ -1,17 +1,14 @@
 """Strategies in words: what sets each apart, and what put a user in one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from .inference import in_vocabulary, infer
 from .local import Floats
-from .model import OTHER, StrategyModel
+from .model import StrategyModel
 from .sessions import Sessions
-
-TELLING = 0.1  # A transition weaker than this, beside the strongest, is left out of a name.
-LONGEST_ACTION = 28  # Characters of an action's name that a strategy's name shows.
 
 
 @dataclass(frozen=True)
@@ -54,31 +51,6 @@ def explain_user(
     elsewhere = _elsewhere(model, strategy)
     weights = weighted * np.log(model.transitions[strategy] / elsewhere)
     return _strongest(model, strategy, elsewhere, weights, counts, limit)
-
-
-def default_names(model: StrategyModel, kept: Mapping[str, str]) -> tuple[str, ...]:
-    """A distinct name, such as "view → feed, repeat pick", for each id that has none in `kept`."""
-    names = {id_: kept[id_] for id_ in model.ids if id_ in kept}
-    for strategy, id_ in enumerate(model.ids):
-        if id_ not in names:
-            found = distinctive_transitions(model, strategy, 8)
-            found.sort(key=lambda step: OTHER in (step.source, step.target))
-            least = TELLING * max((step.weight for step in found), default=0)
-            phrases = [_phrase(step) for step in found if step.weight >= least] or ["all players"]
-            options = [", ".join(phrases[:count]) for count in (2, 3)]
-            names[id_] = next((o for o in options if o not in names.values()), f"{options[0]} ({id_})")
-    return tuple(names[id_] for id_ in model.ids)
-
-
-def _phrase(step: Transition) -> str:
-    source, target = _shortened(step.source), _shortened(step.target)
-    return f"repeat {source}" if step.source == step.target else f"{source} → {target}"
-
-
-def _shortened(action: str) -> str:
-    """Names of one family tend to differ at their ends, so the middle goes."""
-    half = LONGEST_ACTION // 2
-    return action if len(action) <= LONGEST_ACTION else f"{action[: half - 1]}…{action[-half:]}"
 
 
 def _elsewhere(model: StrategyModel, strategy: int) -> Floats:

@@ -5,11 +5,13 @@ population of mobile gamers".
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .families import MAX_FAMILIES, Families
+from .grouping import groupings
 from .identity import assign_ids
 from .model import StrategyModel
 from .newcomers import check_on_newcomers
@@ -29,6 +31,7 @@ PASSES_OVER_SHARDS = 6
 class Fit:
     model: StrategyModel
     next_id: int  # The lowest id number that has never been used.
+    next_family_id: int
     bounds: tuple[float, ...]  # The evidence lower bound on all the data, after each step that was taken.
     converged: bool  # False if the search ran out of passes while moves still helped.
     pooled_actions: int  # How many distinct actions became "other".
@@ -40,6 +43,7 @@ def fit_strategies(
     settings: StrategySettings | None = None,
     previous: StrategyModel | None = None,
     next_id: int = 1,
+    next_family_id: int = 1,
     seed: int = 0,
     map: Map = map,
     actions: tuple[str, ...] | None = None,
@@ -60,8 +64,10 @@ def fit_strategies(
         result = _as_published(reading.sample, settings, seed)
     else:
         result = _by_search(reading, settings, previous, np.random.default_rng(seed))
-    model, next_id = assign_ids(result.model, previous, next_id)
-    return Fit(model, next_id, tuple(result.bounds), result.converged, reading.pooled_actions)
+    count = min(settings.families or MAX_FAMILIES, len(result.model.ids))
+    families = Families.unnamed(groupings(result.model)[count], np.full(count, np.nan))
+    model, *unused = assign_ids(replace(result.model, families=families), previous, next_id, next_family_id)
+    return Fit(model, *unused, tuple(result.bounds), result.converged, reading.pooled_actions)
 
 
 class _Result(NamedTuple):

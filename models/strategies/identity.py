@@ -4,17 +4,43 @@ from dataclasses import replace
 
 import numpy as np
 
-from .explain import default_names
+from .families import Change
 from .local import Floats
-from .model import Change, StrategyModel
+from .model import StrategyModel
+from .names import default_names
 
 SLACK = 0.02  # Nats a step by which a strategy may trail the average and still be a match.
 
 
 def assign_ids(
-    fresh: StrategyModel, previous: StrategyModel | None, next_id: int
-) -> tuple[StrategyModel, int]:
-    """Give a fit's strategies their ids and names. Returns the model and the next unused id number."""
+    fresh: StrategyModel, previous: StrategyModel | None, next_id: int, next_family_id: int = 1
+) -> tuple[StrategyModel, int, int]:
+    """Give a fit's strategies and families their ids and names.
+
+    Returns the model, and the next unused number of each kind of id.
+    """
+    model, next_id, names = _identified(fresh, previous, "s", next_id)
+    if fresh.families is not None:
+        before = previous.by_family if previous and previous.families else None
+        level, next_family_id, kept = _identified(fresh.by_family, before, "f", next_family_id)
+        families = replace(
+            fresh.families,
+            ids=level.ids,
+            names=default_names(level, kept),
+            merged=level.merged,
+            changes=level.changes,
+        )
+        for family, name in enumerate(families.names):
+            if len(members := families.members(family)) == 1 and name not in names.values():
+                names.setdefault(model.ids[members[0]], name)
+        model = replace(model, families=families)
+    return replace(model, names=default_names(model, names)), next_id, next_family_id
+
+
+def _identified(
+    fresh: StrategyModel, previous: StrategyModel | None, prefix: str, next_id: int
+) -> tuple[StrategyModel, int, dict[str, str]]:
+    """The model with its ids, the next unused number, and the names that carry on."""
     heirs: dict[str, int] = {}
     inherited: dict[int, str] = {}
     if previous is not None:
@@ -27,7 +53,7 @@ def assign_ids(
         if strategy in inherited:
             ids.append(inherited[strategy])
         else:
-            ids.append(f"s{next_id}")
+            ids.append(f"{prefix}{next_id}")
             changes.append(Change("birth", ids[-1]))
             next_id += 1
 
@@ -39,9 +65,8 @@ def assign_ids(
                 changes.append(Change("merge" if old in merged else "retirement", old, merged.get(old)))
         earlier = {old: merged.get(heir, heir) for old, heir in previous.merged.items()}
         merged |= {old: heir for old, heir in earlier.items() if heir in ids}
-        names = dict(zip(previous.ids, previous.names, strict=True))
-    model = replace(fresh, ids=tuple(ids), merged=merged, changes=tuple(changes))
-    return replace(model, names=default_names(model, names)), next_id
+        names = {id_: name for id_, name in zip(previous.ids, previous.names, strict=True) if id_ in ids}
+    return replace(fresh, ids=tuple(ids), merged=merged, changes=tuple(changes)), next_id, names
 
 
 def _match(old: StrategyModel, new: StrategyModel) -> tuple[dict[int, str], dict[str, int]]:

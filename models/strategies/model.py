@@ -3,24 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .families import Change, Families
 from .local import Codes, Floats
 
-FORMAT = 1
+FORMAT = 2
 OTHER = "other"
-
-
-@dataclass(frozen=True)
-class Change:
-    """What a refit did to one strategy id."""
-
-    kind: Literal["birth", "merge", "retirement"]
-    id: str
-    into: str | None = None  # Of a merge: the id that carries on.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +30,7 @@ class StrategyModel:
     changes: tuple[Change, ...] = ()  # Since the previous model.
     visits: Floats | None = None  # [K, S]: the steps that each strategy took from each action.
     taken: NDArray[np.bool_] | None = None  # [K, S, S]: the steps that its sessions really took.
+    families: Families | None = None  # None in a model of format 1.
 
     def __post_init__(self) -> None:
         strategies, actions = len(self.ids), len(self.actions)
@@ -91,6 +84,35 @@ class StrategyModel:
         return self.flows if self.taken is None else self.flows * self.taken
 
     @cached_property
+    def action_shares(self) -> Floats:
+        """[K, S]: the fraction of each strategy's actions that each is."""
+        return (self.flows.sum(axis=1) + self.flows.sum(axis=2)) / 2
+
+    @cached_property
+    def by_family(self) -> "StrategyModel":
+        """A model with one chain for each family, under the family's id and name."""
+        families = self.families
+        if families is None:
+            raise ValueError("this model was fitted before there were families; refit it")
+
+        def total(values: NDArray[Any]) -> Floats:
+            return families.total(values.T).T
+
+        return StrategyModel(
+            families.ids,
+            families.names,
+            self.actions,
+            total(self.transitions * (self.row_counts + 1e-3)[:, :, None]),
+            total(self.prior),
+            total(self.shares),
+            self.decay,
+            families.merged,
+            families.changes,
+            total(self.row_counts),
+            None if self.taken is None else total(self.taken) > 0,
+        )
+
+    @cached_property
     def _codes(self) -> dict[str, int]:
         return {action: code for code, action in enumerate(self.actions)}
 
@@ -114,6 +136,7 @@ class StrategyModel:
             "decay": float(self.decay),
             "merged": dict(self.merged),
             "changes": [asdict(change) for change in self.changes],
+            "families": self.families and self.families.to_header(),
         }
         arrays = {"eta": self.eta, "prior": self.prior, "shares": self.shares}
         optional = {"visits": self.visits, "taken": self.taken}
@@ -121,9 +144,9 @@ class StrategyModel:
 
     @classmethod
     def from_arrays(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
-        if header.get("format") != FORMAT:
+        if header.get("format") not in range(1, FORMAT + 1):
             raise ValueError(
-                f"the strategy model has format {header.get('format')}, and this release reads {FORMAT}"
+                f"the strategy model has format {header.get('format')}, and this release reads up to {FORMAT}"
             )
         return cls(
             ids=tuple(header["ids"]),
@@ -137,4 +160,5 @@ class StrategyModel:
             changes=tuple(Change(**change) for change in header["changes"]),
             visits=arrays.get("visits"),
             taken=arrays.get("taken"),
+            families=Families.from_header(header["families"]) if header.get("families") else None,
         )

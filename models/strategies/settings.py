@@ -10,6 +10,8 @@ class StrategySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     algorithm: Literal["search", "paper"] = "search"
     # The fit stops adding strategies here.
     max_strategies: Annotated[int, msgspec.Meta(ge=1, le=200)] = 50
+    # Exactly this many families. None takes as many as resampled users reproduce.
+    families: Annotated[int, msgspec.Meta(ge=1, le=8)] | None = None
     # Past this many distinct actions, the rare ones are pooled as "other".
     max_actions: Annotated[int, msgspec.Meta(ge=2, le=1000)] = 200
     # No user counts for more steps than this many times the user at the 90th percentile.

@@ -17,7 +17,7 @@ from playstyle.models.strategies import (
     StrategyModel,
     estimator,
 )
-from playstyle.models.strategies.model import Change
+from playstyle.models.strategies.families import Change
 from support.strategies import fit, planted
 
 FARM, FEED = ["plant", "pick"] * 10, ["pick", "feed", "feed"] * 7
@@ -73,7 +73,7 @@ def test_names_and_explanations_give_what_sets_a_strategy_apart():
     usual = ["view", "pick"] * 20
     loyal, rash = [*usual, *["feed"] * 8], [*usual, *["feed", "sell"] * 4]
     mixture = StrategyMixture().fit([loyal] * 30 + [rash] * 20)
-    assert mixture.model_.names == ("repeat feed", "feed → sell")
+    assert mixture.model_.names == ("Often feed", "Often sell")
     top = mixture.describe("s2")[0]
     assert (top.source, top.target) == ("feed", "sell")
     assert top.probability > 0.9 > 0.1 > top.elsewhere
@@ -135,8 +135,8 @@ def test_a_model_survives_saving_and_refuses_another_format():
         "taken",
     ):
         assert np.array_equal(getattr(loaded, name), getattr(model, name))
-    with pytest.raises(ValueError, match="format 2"):
-        StrategyModel.from_arrays(header | {"format": 2}, arrays)
+    with pytest.raises(ValueError, match="format 3"):
+        StrategyModel.from_arrays(header | {"format": 3}, arrays)
     with pytest.raises(ValueError, match="eta has shape"):
         StrategyModel.from_arrays(header | {"actions": ["a"]}, arrays)
 

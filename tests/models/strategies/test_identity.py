@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from playstyle.models.strategies import Sessions
-from playstyle.models.strategies.model import Change
+from playstyle.models.strategies.families import Change
 from playstyle.models.strategies.synthetic import Population
 from support.strategies import fit, followers, leading_ids, planted
 

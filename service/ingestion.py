@@ -50,7 +50,7 @@ def ingest(
         PipelineThread("archive") as archiving,
         PipelineThread("commit") as committing,
     ):
-        unfinished = UnfinishedIngest(database, [ascii(str(path.resolve())) for path in files])
+        unfinished = UnfinishedIngest(database, files)
 
         def commit(chunk: Chunk) -> None:
             decoded = unfinished.without_erased(chunk.decoded)

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from ...online.engine.settings import SessionSettings
 from ...online.user_keys import user_keys
+from ...storage import ingests
 from ...storage.archive.archive import Archive
 from ...storage.archive.erasure import Erasures
 from ...storage.database import Database
@@ -19,10 +21,6 @@ from ...storage.lock import FolderInUseError, claim_folder
 from ...storage.models import ModelStore
 from ..decoded import Decoded, rejects_table
 from .engine import TABLES, EmbeddedEngine
-
-_INGESTS = (
-    "CREATE TABLE IF NOT EXISTS unfinished_ingests (source TEXT PRIMARY KEY, began_ms INTEGER NOT NULL);"
-)
 
 
 class Found(enum.Enum):
@@ -36,7 +34,7 @@ def forget(archive: Archive, models: ModelStore, settings: SessionSettings, user
     database = archive.database
     with suppress(FolderInUseError):
         claim_folder(database, "embedded", 0).release()
-    database.define(TABLES + _INGESTS)
+    database.define(TABLES + ingests.TABLES)
     with database.write() as connection:
         request = connection.execute("INSERT INTO erasure_requests VALUES (NULL, ?)", (user_id,)).lastrowid
     query = "SELECT 1 FROM erasure_requests WHERE id = ?"
@@ -60,12 +58,14 @@ class UnfinishedIngest:
     That holds until `finish`, across kills, and whatever the input is called when it is given again.
     """
 
-    def __init__(self, database: Database, sources: Sequence[str]) -> None:
-        self._database, self._sources = database, [(source,) for source in sources]
-        database.define(_INGESTS)
+    def __init__(self, database: Database, paths: Sequence[Path]) -> None:
+        database.define(ingests.TABLES)
+        (unnoted_ms,) = database.connection.execute("SELECT max(until_ms) FROM unnoted_ingests").fetchone()
+        notes = [(ascii(str(path.resolve())), _first_given_ms(path, unnoted_ms)) for path in paths]
+        self._database, self._sources = database, [source for source, _ in notes]
         with database.write() as connection:
-            query = f"INSERT OR IGNORE INTO unfinished_ingests VALUES (?, {int(1000 * time.time())})"
-            self._new = [source for source in self._sources if connection.execute(query, source).rowcount]
+            query = "INSERT OR IGNORE INTO unfinished_ingests VALUES (?, ?)"
+            self._new = [note[0] for note in notes if connection.execute(query, note).rowcount]
 
     def without_erased(self, decoded: Decoded) -> Decoded:
         """An erased user's rejects, and their events from before the erasure, count as filtered."""
@@ -88,12 +88,21 @@ class UnfinishedIngest:
 
     def finish(self) -> None:
         """Call it once all of the input is stored."""
-        self._drop(self._sources)
+        self._drop([*self._sources, ingests.UNKNOWN_SOURCE])
 
     def withdraw(self) -> None:
         """For a run that could read nothing. What earlier runs left unfinished stays so."""
         self._drop(self._new)
 
-    def _drop(self, sources: list[tuple[str]]) -> None:
+    def _drop(self, sources: list[str]) -> None:
         with self._database.write() as connection:
-            connection.executemany("DELETE FROM unfinished_ingests WHERE source = ?", sources)
+            connection.executemany("DELETE FROM unfinished_ingests WHERE source = ?", zip(sources))
+
+
+def _first_given_ms(path: Path, unnoted_ms: int | None) -> int:
+    """Now; or 0 for files so old that an ingest which left no note may have been given them."""
+    if unnoted_ms:
+        files = filter(Path.is_file, [path, *path.rglob("*")])
+        if any(1000 * file.stat().st_mtime < unnoted_ms for file in files):
+            return 0
+    return int(1000 * time.time())

@@ -53,7 +53,7 @@ def _from_folder(settings: Settings, user: str) -> str:
     if found == erasure.Found.STORED:
         return f"Erased {user} from {settings.folder}."
     if found == erasure.Found.NOT_YET:
-        return f"Erased {user} from {settings.folder}. The unfinished ingest will leave them out."
+        return f"Erased {user} from {settings.folder}. Any unfinished ingest will leave them out."
     return f"{settings.folder} held no user {user}. Any rejects that name them are erased."
 
 

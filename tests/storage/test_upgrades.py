@@ -22,7 +22,7 @@ from support import kafka
 from support.engine import stored_bytes
 from support.kafka_cluster import drained, latest
 from support.releases import FORMAT_1, release_environment
-from support.service import Service, playstyle, wait_for
+from support.service import Service, environment, export, playstyle, wait_for
 from support.service_games import NO_REFITS, game, play, write_events
 
 SUBJECTS = ("sessions", "purchases", "users", "strategies", "rejects")
@@ -162,6 +162,41 @@ main()
     assert subprocess.run([sys.executable, "-c", script, "export", "users", "--data", data]).returncode == 9
     assert exports(data, old, ["users"])["users"] == analyzed[2]["users"]
     assert_same(but_veteran(analyzed[2]), but_veteran(exports(data)))
+
+
+def kill_an_ingest(source, data, old, step, piped=None):
+    script = f"""
+import os
+from playstyle.consumers.folder import FolderEngine
+from playstyle.service.cli import main
+FolderEngine.{step} = lambda *arguments: os._exit(9)
+main()
+"""
+    command = [sys.executable, "-c", script, "ingest", source, "--data", data]
+    assert subprocess.run(command, env=environment(old), cwd=data.parent, input=piped).returncode == 9
+
+
+@pytest.mark.parametrize("killed", ["in an empty folder", "within a pipe", "with no trace"])
+def test_the_rerun_of_a_killed_ingest_brings_no_forgotten_user_back(old, tmp_path, killed):
+    data, events = tmp_path / "data", play("kept", start=START) + play("gone", start=START)
+    if killed == "with no trace":
+        playstyle("ingest", write_events(tmp_path / "first.jsonl", play("kept")), "--data", data, env=old)
+    file = write_events(tmp_path / "events.jsonl", events)
+    if killed == "within a pipe":
+        kill_an_ingest("-", data, old, "close_sessions", json.dumps(events[0]).encode())
+    else:
+        kill_an_ingest(file, data, old, "marks")
+    said = playstyle("forget", "gone", "--data", data).stdout
+    if killed == "with no trace":
+        playstyle("ingest", write_events(tmp_path / "other.jsonl", play("kept", "x")), "--data", data)
+    else:
+        assert "held no user" not in said
+        write_events(file, events)
+    playstyle("ingest", file, "--data", data)
+    assert [user["user_id"] for user in export("users", data)] == ["kept"]
+
+    playstyle("ingest", write_events(tmp_path / "new.jsonl", play("gone", "y", START)), "--data", data)
+    assert [row["actions"] for row in of("gone", export("sessions", data))] == [["y"]]
 
 
 def awkward_play(send, sessions_published):

@@ -22,21 +22,27 @@ def overflow_codes(names: pa.Array) -> Array:
 
 
 class Vocabulary:
-    """Only grows, so that threads which read users need no lock."""
+    """A code never passes to another name, so that threads which read users need no lock."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names = list(names)
-        self._codes = {name: code for code, name in enumerate(self.names)}
+        self._codes = {name: code for code, name in enumerate(self.names) if name}
         self._arrow = pa.array([], pa.string())
 
     def encode(self, names: pa.Array) -> Array:
         """The codes of some different names. New ones are added while there is room."""
         codes, texts = self._codes, names.to_numpy(zero_copy_only=False).tolist()
-        for name in [name for name in texts if name not in codes][: max(MAX_NAMES - len(codes), 0)]:
+        for name in [name for name in texts if name not in codes][: max(MAX_NAMES - len(self.names), 0)]:
             codes[name] = len(self.names)
             self.names.append(name)
         found = np.array([codes.get(name, OVERFLOW) for name in texts], np.int32)
         return np.where(found < OVERFLOW, found, overflow_codes(names)) if OVERFLOW in found else found
+
+    def drop(self, codes: Iterable[int]) -> None:
+        """Blank the names of codes that nothing uses. One that comes again is a new name."""
+        for code in codes:
+            del self._codes[self.names[code]]
+            self.names[code], self._arrow = "", pa.array([], pa.string())
 
     def decode(self, codes: Array, overflow_names: pa.Array) -> pa.Array:
         """`overflow_names` has one for each code that is a hash."""

@@ -30,6 +30,7 @@ from ..tables import Tables
 from ..vocabulary import Vocabulary
 from .delta import Delta, Header
 from .entries import META, NAMES, PAST, PLAY, SHOP, Entries, Entry, Store
+from .leaks import leaked_codes
 from .settings import DAY_MS, SessionSettings
 from .step import ShardTotals, Step
 from .stepper import GROUP_USERS, Stepper
@@ -158,9 +159,9 @@ class Shard:
         trail.expire(header, meta.recorded_ms)
         Stepper(step, self._entries, trail, self._lenses, model).run()
         names = self.vocabulary.names
-        if len(names) > meta.names:
-            for start in range(meta.names - meta.names % _NAMES_PAGE, len(names), _NAMES_PAGE):
-                step.changes[_names_key(start)] = msgspec.msgpack.encode(names[start : start + _NAMES_PAGE])
+        self.vocabulary.drop(leaked := leaked_codes(names, step, self._entries, trail))
+        for start in {code - code % _NAMES_PAGE for code in (*leaked, *range(meta.names, len(names)))}:
+            step.changes[_names_key(start)] = msgspec.msgpack.encode(names[start : start + _NAMES_PAGE])
         step.growth.action_names = len(names) - meta.totals.action_names
         step.changes[META] = msgspec.msgpack.encode(
             Meta(

@@ -36,3 +36,34 @@ def test_names_after_a_flood_are_published_and_believed_and_take_no_room(tmp_pat
     assert abs(theta[0, 0] - 0.5) > 0.1
     assert rig.shard.player("u").sessions(rig.model)[-1].actions == ["sell", OTHER, "dig", "dig"]
     assert rig.send([Event("v", 0, "dig"), Event("v", 1, "ride")]).unknown_actions == 1
+
+
+def test_erasure_drops_the_names_that_hold_the_id_and_they_can_come_again(tmp_path):
+    rig = Rig(tmp_path)
+    rig.send([Event("bob", n, f"a{n}") for n in range(600)] + [Event("bob", 0, "dig")])
+    rig.send([Event("Ada77", 1, "chest_ada77"), Event("Ada77", 2, "dig")])
+    rig.send([Event("bob", 10**4 + n, f"b{n}") for n in range(600)])
+    assert b"ada77" in rig.stored()
+    rig.send([Event("Ada77", 0, "erase")])
+    rig.restart()
+    assert b"ada77" not in rig.stored().lower()
+    for _ in range(2):
+        rig.send([Event("Ada77", 0, "erase")])
+        rig.send([Event("Ada77", 5, "chest_ada77"), Event("Ada77", 6, "dig")])
+        assert rig.sessions()[0] == ("Ada77", "", 5, 6, ["chest_ada77", "dig"])
+
+
+@pytest.mark.parametrize(
+    ("later_sessions", "length"), [(0, 1), (40, 1), (30, 9000)], ids=["retained", "past", "only in the trail"]
+)
+def test_erasure_leaves_the_names_that_others_have_used(tmp_path, later_sessions, length):
+    rig = Rig(tmp_path)
+    events = [Event("u", 0, "level_2")]
+    events += [Event("u", 86400 * (day + 1), "a") for day in range(later_sessions) for _ in range(length)]
+    rig.send([*events, Event("2", 0, "level_2"), Event("2", 1, "chest_2")])
+    newcomer = Event("v", 0, "world_2")
+    rig.send([Event("2", 0, "erase"), newcomer])
+    assert b"chest_2" not in rig.stored()
+    rig.restart()
+    rig.send(straggler := [Event("u", 1, "b")])
+    assert rig.sessions() == plain_sessions([*events, newcomer, *straggler])

@@ -68,7 +68,7 @@ class Stepper:
         accepted = group.events.where(~repeat) if repeat.any() else group.events
 
         # 3. Take the others into the users' profiles and sessions.
-        state, crowded = advance_profiles(state, accepted, group.pool)
+        state, crowded = advance_profiles(state, accepted, group.pool, self._timing.now_us)
         played = group.events.where(~repeat & ~shopping)
         new = NewEvents(played, self._arrivals.labels, group.pool)
         advance = advance_sessions(state, new, self._timing, self._trail)

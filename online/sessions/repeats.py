@@ -4,7 +4,7 @@ import numpy as np
 
 from ...models.compiled import inner, kernel
 from ..ragged import Array, Ragged, Records
-from .state import HELD, MAX_EVENT_IDS, PlayState
+from .state import EARLIEST, HELD, LATEST, MAX_EVENT_IDS, PlayState
 from .timing import Timing
 
 
@@ -32,10 +32,8 @@ def _turn_generations(
     expired = np.empty(len(heads), np.int64)
     for user in range(len(heads)):
         head = heads[user]
-        newest_us = head.last_seen_us
-        for s in range(sessions.offsets[user], sessions.offsets[user + 1]):
-            if spans[s].position == HELD or spans[s].age == 0:
-                newest_us = min(newest_us, spans[s].first_us)
+        newest_us, until_us = _newest_play(head, spans[sessions.offsets[user] : sessions.offsets[user + 1]])
+        head.old_ids_until_us = min(head.old_ids_until_us, until_us)  # It may have been a stray's.
         expired[user] = 0
         if timing.keeps_newest and head.old_ids and head.old_ids_until_us + timing.gap_us > newest_us:
             if arriving[user + 1] > arriving[user]:
@@ -43,8 +41,24 @@ def _turn_generations(
         elif timing.clock_ms - head.ids_turned_ms >= timing.lateness_ms:
             expired[user] = head.old_ids
             head.old_ids = seen[user + 1] - seen[user] - head.old_ids
-            head.ids_turned_ms, head.old_ids_until_us = timing.clock_ms, head.last_seen_us
+            head.ids_turned_ms, head.old_ids_until_us = timing.clock_ms, until_us
     return expired
+
+
+@inner
+def _newest_play(head: np.record, spans: Records) -> tuple[int, int]:
+    """When the newest sessions began, and how far events go. Times ahead count if there are no others."""
+    began, believed, ahead = LATEST, EARLIEST, EARLIEST
+    for s in range(len(spans)):
+        span = spans[s]
+        if span.position == HELD or span.age == 0:
+            began = min(began, span.first_us)
+            if span.ahead:
+                ahead = max(ahead, span.last_us)
+            else:
+                believed = max(believed, span.last_us)
+    until = max(head.last_seen_us, ahead if believed == EARLIEST else believed)
+    return min(began, until), until
 
 
 @inner

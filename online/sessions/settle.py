@@ -35,9 +35,9 @@ def settle_spans(heads: Records, cut: Cut, by_time: Array, timing: Timing) -> tu
         head, order = heads[user], by_time[cut.offsets[user] : cut.offsets[user + 1]]
         _number(head, spans, order, timing)
         if timing.doubts_clocks:
-            _doubt_lone_events(spans, places, order, timing)
+            _doubt_later_spans(spans, places, order, timing)
         _close(head, spans, order, cut.offsets[user + 1], timing, publish)
-        _choose_held(spans, places, order, timing, hold)
+        _choose_held(head, spans, places, order, timing, hold)
         _age(spans, order)
     return publish, hold
 
@@ -53,10 +53,10 @@ def _number(head: np.record, spans: Records, order: Array, timing: Timing) -> No
 
 
 @inner
-def _doubt_lone_events(spans: Records, places: Records, order: Array, timing: Timing) -> None:
+def _doubt_later_spans(spans: Records, places: Records, order: Array, timing: Timing) -> None:
     """The wall clock cannot tell which of some old events was dated ahead, but the order of arrival can.
 
-    If play keeps going on in the session before lone events, and nowhere else, the user is there.
+    If play keeps going on in a session before other old ones, and nowhere else, the user is there.
     One straggler does not show that.
     """
     changed = 0
@@ -65,7 +65,7 @@ def _doubt_lone_events(spans: Records, places: Records, order: Array, timing: Ti
     newest = len(order) - 1
     while newest > 0 and places[order[newest]].change == UNCHANGED:
         span = spans[order[newest]]
-        if not (span.ahead or (span.actions <= 1 and span.last_us < timing.now_us - timing.gap_us)):
+        if not (span.ahead or span.last_us < timing.now_us - timing.gap_us):
             break
         newest -= 1
     if changed == 1 and places[order[newest]].change == EXTENDED:
@@ -116,26 +116,38 @@ def _follows(later: np.record, span: np.record) -> bool:
 
 
 @inner
-def _choose_held(spans: Records, places: Records, order: Array, timing: Timing, hold: Array) -> None:
+def _choose_held(
+    head: np.record, spans: Records, places: Records, order: Array, timing: Timing, hold: Array
+) -> None:
     """The open spans; and the newest session, which a phone may yet finish, with any beside or after it.
 
-    A session that is dated ahead does not take that place from one that is not.
+    A session that is dated ahead does not take that place from one that is not. Among old events that
+    cannot be told, so the session that was heard from last is held too, if it came with the newest.
     """
     held_rows = 0
     for s in order:
         held_rows += spans[s].size if spans[s].open else 0
     sessions = doubted = 0
-    newest_began = surely_began = EARLIEST
+    newest_began = surely_began = upload_until_us = EARLIEST
     for newer in range(len(order)):
         s = order[len(order) - 1 - newer]
         span = spans[s]
         recent = (sessions if span.actions else newer) - (0 if span.ahead else doubted) < MAX_OPEN_SESSIONS
         newest = recent and span.last_us >= (newest_began if span.ahead else surely_began)
+        stored_us = 1_000_000 * np.int64(span.stored_s)
+        heard = span.first_us <= head.last_heard_us <= span.last_us and stored_us < upload_until_us
         at_hand = span.position == HELD or (span.position != SEALED and places[s].event_at >= 0)
         hold[s] = span.open
-        if timing.keeps_newest and newest and at_hand and not span.open and held_rows < MAX_HELD_ROWS:
+        if (
+            timing.keeps_newest
+            and (newest or heard)
+            and at_hand
+            and not span.open
+            and held_rows < MAX_HELD_ROWS
+        ):
             hold[s], held_rows = True, held_rows + span.size
         if span.actions:
+            upload_until_us = max(upload_until_us, stored_us + timing.gap_us)
             sessions, doubted = sessions + 1, doubted + span.ahead
             newest_began = max(newest_began, span.first_us)
             surely_began = surely_began if span.ahead else max(surely_began, span.first_us)

@@ -32,9 +32,10 @@ HEAD = np.dtype(
         ("tag", "<u8"),  # Begins the ids of the user's sessions and purchases.
         ("first_seen_us", "<i8"),  # LATEST before any event; EARLIEST if it is not known.
         ("last_seen_us", "<i8"),
+        ("last_heard_us", "<i8"),  # The time of the action that arrived last.
         ("sealed_until_us", "<i8"),  # An event before this may belong to a session that is now final.
         ("ids_turned_ms", "<i8"),  # The older event ids are kept for a window from then.
-        ("old_ids_until_us", "<i8"),  # None of their events is later.
+        ("old_ids_until_us", "<i8"),  # None of their events is later, strays apart.
         ("old_ids", "<i4"),  # How many they are.
         ("serial", "<i4"),  # The number of the newest session id.
         ("open", "<i4"),
@@ -102,7 +103,7 @@ LAYOUT = Layout(
 def new_heads(count: int) -> Array:
     heads = np.zeros(count, HEAD)
     heads["first_seen_us"] = LATEST
-    for name in ("last_seen_us", "sealed_until_us", "old_ids_until_us"):
+    for name in ("last_seen_us", "last_heard_us", "sealed_until_us", "old_ids_until_us"):
         heads[name] = EARLIEST
     return heads
 

@@ -1,5 +1,7 @@
 """Events that are dated ahead, and phones that finish a session days later."""
 
+from datetime import datetime
+
 import pytest
 
 from playstyle.online.sessions.state import unpack
@@ -128,3 +130,88 @@ def test_a_late_marker_that_changes_no_action_does_not_publish_the_session_again
     rig.send([Event("u", 10, "a"), Event("u", 20, "session_end")])
     rig.send([Event("u", 5, "session_start")])
     assert [row["revision"] for row in rig.published.values()] == [1]
+
+
+def seen(rig):
+    answer = rig.answer("u")
+    return [datetime.fromisoformat(text).timestamp() for text in (answer.first_seen, answer.last_seen)]
+
+
+@pytest.mark.parametrize("batch", [1, 9])
+@pytest.mark.parametrize("stray_at", [0, 2])
+@pytest.mark.parametrize("name", ["b", "session_start"])
+def test_a_stray_is_seen_when_it_arrives_and_its_dimensions_give_way(rig, name, stray_at, batch):
+    start = int(rig.now()) - 300
+    events = [Event("u", start + n, "a", dimensions={"level": str(n)}) for n in (0, 1, 3, 2)]
+    events.insert(stray_at, Event("u", start + 5 * HOUR, name, dimensions={"level": "stray", "os": "ios"}))
+    for at in range(0, len(events), batch):
+        rig.send(events[at : at + batch])
+    assert rig.answer("u").dimensions == {"level": "3", "os": "ios"}
+    assert seen(rig)[0] == start and start + 300 <= seen(rig)[1] <= rig.now() + 1
+
+
+def test_a_clock_that_is_always_ahead_orders_dimensions_and_is_seen_now(rig):
+    now = int(rig.now())
+    for n in (1, 3, 2):
+        rig.send([Event("u", now + 5 * HOUR + n, "a", dimensions={"level": str(n)})])
+    assert rig.answer("u").dimensions == {"level": "3"}
+    assert now <= seen(rig)[0] <= seen(rig)[1] <= rig.now() + 1
+
+
+@pytest.mark.parametrize("stray_first", [False, True])
+def test_a_stray_does_not_put_off_the_expiry_of_ids(rig, stray_first):
+    start, sizes = int(rig.now()), []
+    stray = [Event("u", start + 23 * HOUR, "b", event_id="stray")]
+    for n in range(10):
+        rig.days_passed = 2 * n / 24
+        events = session(start + 2 * n * HOUR, 3)
+        if n == 0:
+            events = stray + events if stray_first else events + stray
+        for event in events:
+            rig.send([event])
+            if event in stray:
+                rig.wait(2 * HOUR)
+        rig.idle(2 * HOUR)
+        sizes.append(len(unpack([rig.shard.player("u").record]).event_ids.values))
+    assert max(sizes) <= 10
+
+
+def test_a_clock_that_is_always_ahead_keeps_the_ids_of_a_long_session(rig):
+    start = int(rig.now()) + 5 * HOUR
+    events = [Event("u", start + 1200 * n, "a", event_id=str(n)) for n in range(15)]
+    for event in events:
+        rig.send([event])
+        rig.days_passed += 1200 / DAY
+        rig.wait(1200)
+    assert rig.send(events).counts.accepted == 0
+
+
+@pytest.mark.parametrize("stray_session", [None, "other"])
+def test_among_old_events_strays_that_form_a_session_leave_the_real_one_current(rig, stray_session):
+    start = int(rig.now()) - 5 * DAY
+    events = [Event("u", start + n, "a") for n in range(50)]
+    events[2:2] = [Event("u", start + 5 * HOUR + n, "b", stray_session) for n in range(3)]
+    for event in events:
+        rig.send([event])
+    assert rig.answer("u").current_session.actions == 50
+    rig.wait(1800)
+    assert rig.sessions() == plain_sessions(events)
+    assert sorted(row["revision"] for row in rig.published.values()) == [1, 3]
+
+
+@pytest.mark.parametrize("batch", [1, 20])
+@pytest.mark.parametrize("strays", [1, 3])
+@pytest.mark.parametrize("stray_at", [0, 3, 5])
+def test_a_stray_in_a_delayed_upload_does_not_cost_the_session_its_rest(rig, stray_at, strays, batch):
+    start = int(rig.now()) - 5 * DAY
+    whole, ahead = session(start), session(start + 5 * HOUR, strays)
+    upload = whole[:stray_at] + ahead + whole[stray_at:6]
+    for at in range(0, len(upload), batch):
+        rig.send(upload[at : at + batch])
+    for day in range(1, 4):
+        rig.send([Event("u", start + day * DAY, "session_start", event_id=f"launch{day}")])
+        rig.idle(DAY)
+    step = rig.send(whole + ahead)
+    assert (step.counts.accepted, step.counts.late) == (4, 0)
+    rig.close_sessions()
+    assert rig.sessions() == plain_sessions(whole + ahead)

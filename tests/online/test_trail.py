@@ -52,7 +52,7 @@ def test_erasure_leaves_nothing_of_sessions_however_often_they_were_reopened(tmp
         rig.send(events[start : start + 400], closing=start % 800 == 0)
     moments = [struct.pack("<q", e.seconds * 10**6) for e in events if e.user == "gone"]
     before = rig.stored()
-    assert sum(moment in before for moment in moments) > len(moments) - 40  # But for the newest session's.
+    assert sum(moment in before for moment in moments) > len(moments) - 80  # Two sessions may be held.
     rig.send([Event("gone", 0, "erase")])
     after = rig.stored()
     assert b"gone" not in after and not any(moment in after for moment in moments)

@@ -11,6 +11,7 @@ from ..models.ragged import offsets_of
 from ..models.strategies.inference import infer
 from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
+from ..online.automated import PACE_COLUMNS, shapes_strategies
 from ..online.model_inputs import CHOICE_COLUMNS, only_choices, to_choices, to_pooled_sessions
 from ..storage.archive.parts import Part
 from .promotion import HOLDOUT_COLUMNS, Holdout
@@ -20,7 +21,7 @@ Integers = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class SessionShard:
-    """Calling it gives the training sessions."""
+    """Calling it gives the training sessions. Automated ones are neither among those nor held out."""
 
     keys: Integers  # Of the users who have training sessions.
     codes: NDArray[np.integer]  # Usually a byte for each action.
@@ -41,7 +42,9 @@ class PurchaseShard(NamedTuple):
 
 def load_sessions(known: tuple[str, ...], holdout: Holdout, part: Part) -> SessionShard:
     """`known` are the serving model's actions, which it must find among the held-out sessions."""
-    table = part.read(["user_id", "actions", *HOLDOUT_COLUMNS])
+    table = part.read(["actions", *PACE_COLUMNS, *HOLDOUT_COLUMNS])
+    human, table = shapes_strategies(table), table.drop_columns("offsets_ms")
+    table = table if human.all() else table.filter(human)
     sessions, held = to_pooled_sessions(table, known), holdout.covers(table)
     sessions = sessions.recode(sorted(sessions.actions))  # The fit's order, so its passes seldom recode.
     train = _select(sessions, ~held) if held.any() else sessions

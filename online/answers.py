@@ -1,9 +1,10 @@
 """What Playstyle says about a user, over HTTP, in exports and on the assignments topic."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ from .beliefs import Beliefs
 from .model import Model
 from .ragged import Array, Ragged, Records, gather
 from .schema import TimeText
-from .sessions.state import EARLIEST, LATEST, PlayState
+from .sessions.state import EARLIEST, LATEST, NOT_RETAINED, PlayState
 
 _dimensions = lru_cache(1024)(read_dimensions)  # Many users have the same.
 
@@ -25,10 +26,13 @@ class CurrentSession(msgspec.Struct, gc=False):
     actions: int
     strategy: str | None
     strategies: dict[str, float]
+    family: str | None
+    families: dict[str, float]
+    automated: bool
 
 
 class UserAnswer(msgspec.Struct, gc=False):
-    """A user's counts, open sessions included, and how much of their play follows each strategy."""
+    """A user's counts, open sessions included, and how their play divides by strategy and by family."""
 
     user_id: str
     known: bool
@@ -42,6 +46,23 @@ class UserAnswer(msgspec.Struct, gc=False):
     first_seen: TimeText | None
     last_seen: TimeText | None
     dimensions: dict[str, str]
+    family: str | None
+    families: dict[str, float]
+    automated: bool
+
+
+class Mixes(NamedTuple):
+    """Of N strategies or families. Each user has two rows: their own, and their current session's."""
+
+    ids: Sequence[str]
+    weights: Array  # [users, 2, N]
+    leaders: Array  # [users, 2]: the index of the largest weight; -1 for none.
+
+    def named(self, row: int) -> Iterator[tuple[str | None, dict[str, float]]]:
+        """For each user, the leader's id and the weight of every id."""
+        ids, leaders = self.ids, self.leaders[:, row].tolist()
+        weights = [dict(zip(ids, own, strict=True)) for own in self.weights[:, row].tolist()]
+        return zip(map((*ids, None).__getitem__, leaders), weights, strict=True)
 
 
 @dataclass
@@ -51,21 +72,34 @@ class Standings:
     model: Model
     user_ids: Sequence[str]
     dimensions: Ragged
-    figures: (
-        Array  # [users, 6]: actions, sessions, purchases, the current session's actions; first and last seen.
-    )
+    # [users, 8]: actions, sessions, purchases, the current session's actions; first and last seen; whether
+    # the user, and the current session, is automated.
+    figures: Array
     weights: Array  # [users, 2, K]: the user's theta, and the current session's phi.
     leaders: Array  # [users, 2]: the index of the largest of each; -1 for none.
 
     @staticmethod
     def of(model: Model, user_ids: Sequence[str], state: PlayState, beliefs: Beliefs | None) -> "Standings":
         theta, phi = beliefs[:2] if beliefs else (np.empty((len(user_ids), 0)), np.empty((0, 0)))
-        return Standings(
-            model, user_ids, state.dimensions, *_stand(state.head.values, *state.spans, theta, phi)
-        )
+        figures, weights = _stand(state.head.values, *state.spans, theta, phi)
+        return Standings(model, user_ids, state.dimensions, figures, weights, _largest(weights))
 
     def __len__(self) -> int:
         return len(self.user_ids)
+
+    @property
+    def automated(self) -> Array:
+        return self.figures[:, -2:] > 0
+
+    @property
+    def strategies(self) -> Mixes:
+        return Mixes(self.model.strategies.ids if self.model.strategies else (), self.weights, self.leaders)
+
+    @cached_property
+    def families(self) -> Mixes:
+        families = self.model.strategies and self.model.strategies.families
+        weights = families.total(self.weights) if families else np.empty((len(self), 2, 0))
+        return Mixes(families.ids if families else (), weights, _largest(weights))
 
     def take(self, users: Array) -> "Standings":
         user_ids, (cells, offsets) = list(map(self.user_ids.__getitem__, users.tolist())), self.dimensions
@@ -75,36 +109,49 @@ class Standings:
         )
 
     def answers(self, known: bool = True) -> list[UserAnswer]:
-        ids = self.model.strategies.ids if self.model.strategies else ()
-        leader, version, cells = (*ids, None), self.model.version, self.dimensions.values.tobytes()
+        cells, seen = self.dimensions.values.tobytes(), iter(_time_texts(self.figures[:, 4:6].ravel()))
+        packed = (cells[begin:end] for begin, end in pairwise(self.dimensions.offsets.tolist()))
         columns = zip(
             self.user_ids,
-            self.figures[:, :4].tolist(),
-            self.weights.tolist(),
-            self.leaders.tolist(),
+            self.figures[:, :3].tolist(),
+            self.strategies.named(0),
+            self._current_sessions(),
+            self.families.named(0),
+            self.automated[:, 0].tolist(),
             strict=True,
         )
-        seen = iter(_time_texts(self.figures[:, 4:].ravel()))
-        packed = (cells[begin:end] for begin, end in pairwise(self.dimensions.offsets.tolist()))
         return [
             UserAnswer(
                 user_id,
                 known,
-                version,
+                self.model.version,
                 actions,
                 sessions,
                 purchases,
-                leader[overall],
-                dict(zip(ids, theta, strict=True)),
-                CurrentSession(playing, leader[now], dict(zip(ids, phi, strict=True))) if playing else None,
+                strategies[0],
+                strategies[1],
+                current,
                 next(seen),
                 next(seen),
                 dict(_dimensions(next(packed))),
+                families[0],
+                families[1],
+                automated,
             )
-            for user_id, (actions, sessions, purchases, playing), (theta, phi), (
-                overall,
-                now,
-            ) in columns
+            for user_id, (actions, sessions, purchases), strategies, current, families, automated in columns
+        ]
+
+    def _current_sessions(self) -> list[CurrentSession | None]:
+        columns = zip(
+            self.figures[:, 3].tolist(),
+            self.strategies.named(1),
+            self.families.named(1),
+            self.automated[:, 1].tolist(),
+            strict=True,
+        )
+        return [
+            CurrentSession(actions, *strategies, *families, automated) if actions else None
+            for actions, strategies, families, automated in columns
         ]
 
 
@@ -138,24 +185,43 @@ def current_span(spans: Records, begin: int, end: int) -> int:
 
 
 @kernel
-def _stand(
-    heads: Records, spans: Records, offsets: Array, theta: Array, phi: Array
-) -> tuple[Array, Array, Array]:
+def _stand(heads: Records, spans: Records, offsets: Array, theta: Array, phi: Array) -> tuple[Array, Array]:
     users, strategies = theta.shape
-    figures, leaders = np.empty((users, 6), np.int64), np.empty((users, 2), np.int64)
-    weights = np.empty((users, 2, strategies))
+    figures, weights = np.empty((users, 8), np.int64), np.empty((users, 2, strategies))
     for user in range(users):
         head, current = heads[user], current_span(spans, offsets[user], offsets[user + 1])
         figures[user, 0], figures[user, 1], figures[user, 2] = head.actions, head.sessions, head.purchases
         figures[user, 3] = spans[current].actions if current >= 0 else 0
         figures[user, 4], figures[user, 5] = head.first_seen_us, head.last_seen_us
+        scripted_now = current >= 0 and spans[current].automated
+        figures[user, 6] = scripted_now or _plays_by_script(spans, offsets[user], offsets[user + 1])
+        figures[user, 7] = scripted_now
         for k in range(strategies):
             weights[user, 0, k] = theta[user, k]
             weights[user, 1, k] = phi[current, k] if current >= 0 else 0.0
+    return figures, weights
+
+
+@inner
+def _plays_by_script(spans: Records, begin: int, end: int) -> bool:
+    """Whether the newest session is automated, or those that hold most of the retained actions are."""
+    balance = 0
+    for s in range(begin, end):
+        if spans[s].age == 0 and spans[s].automated:
+            return True
+        if spans[s].age != NOT_RETAINED:
+            balance += spans[s].actions if spans[s].automated else -spans[s].actions
+    return balance > 0
+
+
+@kernel
+def _largest(weights: Array) -> Array:
+    leaders = np.empty(weights.shape[:2], np.int64)
+    for user in range(len(weights)):
         for row in range(2):
             leader, best = -1, 0.0
-            for k in range(strategies):
+            for k in range(weights.shape[2]):
                 if weights[user, row, k] > best:
                     leader, best = k, weights[user, row, k]
             leaders[user, row] = leader
-    return figures, weights, leaders
+    return leaders

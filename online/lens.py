@@ -26,6 +26,7 @@ class Lens(NamedTuple):
     shares: Array
     decay: float
     numbers: Array  # [K]: of the strategies' ids.
+    family_numbers: Array  # [F]: of the families' ids.
     heirs: Array  # By the number of an id of any age, the strategy that it means now; -1 for none.
 
 
@@ -69,12 +70,14 @@ def _lens(version: int, model: StrategyModel) -> Lens:
         model.shares,
         float(model.decay),
         np.array([_number(name) for name in model.ids], np.int32),
+        np.array([_number(name) for name in (model.families.ids if model.families else ())], np.int32),
         heirs,
     )
 
 
-def _number(strategy_id: str) -> int:
-    return int(strategy_id.removeprefix("s"))
+def _number(name: str) -> int:
+    """Of the id of a strategy or a family."""
+    return int(name.lstrip("sf"))
 
 
 @inner

@@ -145,9 +145,11 @@ SESSIONS = pa.schema(
         ("deleted", pa.bool_()),
         ("strategy", pa.string()),
         ("probability", pa.float64()),
+        ("family", pa.string()),
         ("dimensions", TEXTS_BY_NAME),
         ("measures", NUMBERS_BY_NAME),
         ("offsets_ms", pa.list_(pa.int64())),  # Each action's time since `start`.
+        ("automated", pa.bool_()),
         ("recorded_ms", pa.int64()),
     ]
 )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..models.strategies.model import StrategyModel
 from .attributes import read_dimensions, read_measures
 from .latest import names_and_values
 from .model import Model
@@ -51,10 +52,10 @@ class Tables:
             "dimensions": _maps(pool, content.dimensions, SESSIONS.field("dimensions").type),
             "measures": _maps(pool, content.measures, SESSIONS.field("measures").type),
             "offsets_ms": _lists(bounds, (times_us - times_us[bounds[:-1]].repeat(np.diff(bounds))) // 1000),
+            "automated": spans["automated"].copy(),
         }
         if phi is not None and self.model.strategies:
-            columns["strategy"] = pa.array(self.model.strategies.ids).take(phi.argmax(axis=1))
-            columns["probability"] = phi.max(axis=1)
+            columns |= assigned_columns(self.model.strategies, phi)
         return _rows(columns, SESSIONS)
 
     def deleted_sessions(self, listing: Listing) -> pa.RecordBatch:
@@ -79,6 +80,18 @@ class Tables:
             "session_id": _texts(listing.labels).take(has_label),
             "recorded_ms": np.full(count, self.recorded_ms),
         }
+
+
+def assigned_columns(model: StrategyModel, phi: Array) -> dict[str, pa.Array]:
+    """The columns of SESSIONS that follow from `phi`, which is [sessions, K]."""
+    family = pa.nulls(len(phi), pa.string())
+    if model.families:
+        family = pa.array(model.families.ids).take(model.families.total(phi).argmax(axis=1))
+    return {
+        "strategy": pa.array(model.ids).take(phi.argmax(axis=1)),
+        "probability": pa.array(phi.max(axis=1)),
+        "family": family,
+    }
 
 
 def purchase_rows(bought: Sequence[Bought], recorded_ms: int) -> pa.RecordBatch:

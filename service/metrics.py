@@ -1,6 +1,6 @@
 """Every metric, declared and explained here and nowhere else.
 
-Labels are bounded: they come from fixed sets or from the serving model's strategies, never from events.
+Labels are bounded: they come from fixed sets or from the serving model, never from events.
 A metric that a role knows nothing about has no sample there.
 """
 
@@ -9,11 +9,12 @@ from __future__ import annotations
 import collections
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from prometheus_client import (
     CollectorRegistry,
@@ -29,6 +30,7 @@ from prometheus_client.registry import Collector
 from ..batch.schedule import ScheduleStatus
 from ..consumers.decode.errors import Reason
 from ..consumers.transport import Commit, Status
+from ..models.strategies.local import Floats
 from ..online.model import Model
 from ..online.monitor.quality import QualityStatus
 from ..storage.archive.archive import ArchiveTotals
@@ -88,8 +90,18 @@ class Metrics(Collector):
         self._published = counter(
             "published_total", "Sessions, purchases and assignments published. Each revision counts.", "kind"
         )
-        self._played = counter(
-            "strategy_sessions_total", "Sessions published for the first time, by strategy.", "strategy"
+        self._played = {
+            "strategy": counter(
+                "strategy_sessions_total", "Sessions published for the first time, by strategy.", "strategy"
+            ),
+            "family": counter(
+                "family_sessions_total", "Sessions published for the first time, by family.", "family"
+            ),
+        }
+        self._paced = counter(
+            "new_sessions_total",
+            "Sessions published for the first time, by whether a script seems to have played them.",
+            "automated",
         )
         self._erasures = counter("erasures_total", "Erasures of a user carried out.")
         self._commits = histogram(
@@ -109,9 +121,11 @@ class Metrics(Collector):
             self._rejects.labels(reason.value)
         for kind in ("sessions", "purchases", "assignments"):
             self._published.labels(kind)
+        for automated in ("true", "false"):
+            self._paced.labels(automated)
         self._request_series: dict[tuple[str, int], Histogram] = {}
-        self._strategy_ids: set[str] = set()
-        self._strategies_lock = threading.Lock()
+        self._ids: dict[str, set[str]] = {level: set() for level in self._played}
+        self._ids_lock = threading.Lock()
 
     def collect(self) -> Iterator[Metric]:
         now = self._read()
@@ -145,13 +159,20 @@ class Metrics(Collector):
             age = time.time() - now.fitted_ms / 1000
             yield _gauge("model_age_seconds", "Since the serving model's refit ended.", age)
         found = now.model.strategies
-        shares = zip(found.ids, found.names, found.shares.tolist(), strict=True) if found else ()
+        families = found and found.families
         yield _gauge("strategies", "Strategies in the serving model.", len(found.ids) if found else 0)
         yield _labelled(
             "strategy_share_ratio",
             "Each strategy's share of the sessions that the serving model was fitted on.",
             ("strategy", "name"),
-            {(key, name): share for key, name, share in shares},
+            _shares(found.ids, found.names, found.shares) if found else {},
+        )
+        yield _gauge("families", "Families in the serving model.", len(families.ids) if families else 0)
+        yield _labelled(
+            "family_share_ratio",
+            "Each family's share of the sessions that the serving model was fitted on.",
+            ("family", "name"),
+            _shares(families.ids, families.names, families.total(found.shares)) if found and families else {},
         )
 
         if quality := now.quality:
@@ -217,26 +238,39 @@ class Metrics(Collector):
             self._published.labels("purchases").inc(sum(map(len, step.purchase_batches)))
             for sessions in step.session_batches:
                 self._published.labels("sessions").inc(len(sessions))
-                first = sessions["strategy"].filter(sessions["revision"].to_numpy() == 1)
-                with self._strategies_lock:
-                    for row in pc.value_counts(first).to_pylist():
-                        if row["values"] in self._strategy_ids:
-                            self._played.labels(row["values"]).inc(row["counts"])
+                self._count_new(sessions)
+
+    def _count_new(self, sessions: pa.RecordBatch) -> None:
+        first = sessions.select([*self._played, "automated"]).filter(sessions["revision"].to_numpy() == 1)
+        automated = pc.sum(first["automated"], min_count=0).as_py()
+        self._paced.labels("true").inc(automated)
+        self._paced.labels("false").inc(len(first) - automated)
+        with self._ids_lock:
+            for level, played in self._played.items():
+                for row in pc.value_counts(first[level]).to_pylist():
+                    if row["values"] in self._ids[level]:
+                        played.labels(row["values"]).inc(row["counts"])
 
     def observe_model(self, model: Model) -> None:
-        """Ids are never reused, so the series of strategies that have gone must go too."""
-        ids = set(model.strategies.ids if model.strategies else ())
-        with self._strategies_lock:
-            for gone in self._strategy_ids - ids:
-                self._played.remove(gone)
-            for new in ids - self._strategy_ids:
-                self._played.labels(new)
-            self._strategy_ids = ids
+        """Ids are never reused, so the series of strategies and families that have gone must go too."""
+        levels = {"strategy": model.strategies, "family": model.strategies and model.strategies.families}
+        with self._ids_lock:
+            for level, found in levels.items():
+                ids = set[str](found.ids if found else ())
+                for gone in self._ids[level] - ids:
+                    self._played[level].remove(gone)
+                for new in ids - self._ids[level]:
+                    self._played[level].labels(new)
+                self._ids[level] = ids
 
     def observe_request(self, route: str, status: int, seconds: float) -> None:
         if (series := self._request_series.get((route, status))) is None:
             series = self._request_series[route, status] = self._requests.labels(route, status)
         series.observe(seconds)
+
+
+def _shares(ids: Sequence[str], names: Sequence[str], shares: Floats) -> dict[tuple[str, ...], float]:
+    return dict(zip(zip(ids, names, strict=True), shares.tolist(), strict=True))
 
 
 def _gauge(name: str, text: str, value: float) -> Metric:

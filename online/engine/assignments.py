@@ -1,4 +1,4 @@
-"""A step's strategies: it keeps users' pasts, judges the published sessions and announces new leaders.
+"""A step's strategies: it keeps users' pasts, judges the published sessions and announces what changed.
 
 Whatever leaves the engine comes from exact beliefs. Rough ones only spare reading the pasts of the users of
 whom there is nothing to say.
@@ -16,6 +16,12 @@ from ..sessions.advance import Advance
 from ..sessions.state import NOT_RETAINED, PlayState
 from .entries import PAST, Entries
 from .step import Step
+
+_ANNOUNCED = (
+    *("announced", "announced_session"),
+    *("announced_family", "announced_session_family"),
+    *("announced_automated", "announced_session_automated"),
+)
 
 
 class Assigner:
@@ -39,7 +45,7 @@ class Assigner:
         exact[advance.published.users] |= has_past[advance.published.users]
         beliefs, past = believe_roughly(lens, state, ~exact), no_past(len(heads))
         standings = Standings.of(self._model, user_ids, state, beliefs)
-        exact |= has_past & _news(heads, _leaders(lens, heads, standings))
+        exact |= has_past & _news(heads, _headlines(lens, heads, standings))
         if exact.any():
             past = self._updated(user_ids, advance, exact)
             beliefs = refine(beliefs, lens, state, past, exact)
@@ -48,10 +54,11 @@ class Assigner:
             # A dormant user's record is not written again for the sake of its counts alone.
             state = _with_counts(state, lens, beliefs, exact & (active | moved))
 
-        leaders = _leaders(lens, heads, standings)
-        if (news := _news(heads, leaders)).any():
+        headlines = _headlines(lens, heads, standings)
+        if (news := _news(heads, headlines)).any():
             self._step.standings.append(standings.take(np.flatnonzero(news)))
-        heads["announced"], heads["announced_session"] = leaders.T
+        for name, values in zip(_ANNOUNCED, headlines, strict=True):
+            heads[name] = values
         return state, _published_phi(advance, past, beliefs)
 
     def _updated(self, user_ids: list[str], advance: Advance, users: Array) -> Past:
@@ -74,13 +81,16 @@ class Assigner:
         return moved
 
 
-def _leaders(lens: Lens, heads: Array, standings: Standings) -> Array:
-    """[users, 2]: the numbers of the user's and the current session's leading strategies; 0 for none."""
-    return np.append(lens.numbers, 0)[standings.leaders] * (heads["sessions"] > 0)[:, None]
+def _headlines(lens: Lens, heads: Array, standings: Standings) -> list[Array]:
+    """What each field of _ANNOUNCED is to hold. A user with no session has no leader."""
+    played = heads["sessions"] > 0
+    strategies = np.append(lens.numbers, 0)[standings.leaders.T] * played
+    families = np.append(lens.family_numbers, 0)[standings.families.leaders.T] * played
+    return [*strategies, *families, *standings.automated.T]
 
 
-def _news(heads: Array, leaders: Array) -> Array:
-    return (leaders[:, 0] != heads["announced"]) | (leaders[:, 1] != heads["announced_session"])
+def _news(heads: Array, headlines: list[Array]) -> Array:
+    return np.any([heads[name] != values for name, values in zip(_ANNOUNCED, headlines, strict=True)], axis=0)
 
 
 def _with_counts(state: PlayState, lens: Lens, beliefs: Beliefs, users: Array) -> PlayState:

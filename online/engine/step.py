@@ -34,7 +34,7 @@ class Step:
     erased: list[str] = field(default_factory=list)  # What was recorded for them before this step must go.
     session_batches: list[pa.RecordBatch] = field(default_factory=list)
     purchase_batches: list[pa.RecordBatch] = field(default_factory=list)
-    standings: list[Standings] = field(default_factory=list)  # Of users whose leading strategy changed.
+    standings: list[Standings] = field(default_factory=list)  # Of users whose leaders or flags changed.
     growth: ShardTotals = field(default_factory=ShardTotals)
     changes: dict[bytes, bytes | None] = field(default_factory=dict)
     earliest_due_ms: int = 2**62

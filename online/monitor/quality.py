@@ -1,6 +1,7 @@
 """The live predictive loss of both models. A rise in either calls an early refit.
 
-A row is scored by the serving model only if that model's refit has not seen it.
+A row is scored by the serving model only if that model's refit has not seen it. Automated sessions are
+left out, as they are of refits.
 """
 
 import logging
@@ -18,8 +19,10 @@ from ...models.choice import ChoiceModel
 from ...models.strategies.inference import held_out_log_likelihood
 from ...models.strategies.model import StrategyModel
 from ...models.strategies.sessions import Sessions
+from ..automated import Paces
 from ..model import Model
 from ..model_inputs import only_choices, to_pooled_sessions
+from ..schema import SESSIONS
 from ..user_keys import user_keys
 from .buyers import BuyerSample
 from .drift import RollingLoss
@@ -31,6 +34,7 @@ ROUND_SECONDS = 0.5
 LONGEST_REST_SECONDS = 30
 ROUND_SESSIONS = 1000
 ROUND_PURCHASES = 10_000
+_PACED_SESSIONS = 5 * ROUND_SESSIONS
 
 
 class Models(Protocol):
@@ -49,7 +53,7 @@ def warm_up() -> None:
     """Import river and load the kernels, which would otherwise hold up requests at the first round."""
     model = StrategyModel.uniform(("a",))
     RollingLoss().add(*held_out_log_likelihood(model, Sessions.from_users([[["a", "a"]]])))
-    user_keys(pa.array(["u"]))
+    _paces(SESSIONS.empty_table())
 
 
 class Quality:
@@ -59,6 +63,9 @@ class Quality:
         self._sessions: deque[pa.Table] = deque(maxlen=100)
         self._purchases: deque[pa.Table] = deque(maxlen=100)
         self._buyers = BuyerSample()
+        self._paces: Paces | None = (
+            None  # Of recent rounds, since one may be too small to show what is usual.
+        )
         self._losses: dict[str, RollingLoss] = {}
         self._alarms = self._version = 0
         self._stopping = threading.Event()
@@ -92,14 +99,18 @@ class Quality:
         after_ms = self._models.trained_through_ms(model.version)
         risen = False
         sessions, purchases = _unseen(self._sessions, after_ms), _unseen(self._purchases, after_ms)
-        if sessions and model.strategies:
-            risen |= self._score_sessions(model.strategies, _thinned(sessions, ROUND_SESSIONS))
+        if sessions and model.strategies and (human := self._human(_thinned(sessions, ROUND_SESSIONS))):
+            risen |= self._score_sessions(model.strategies, human)
         if purchases and model.choice.purchases:
             risen |= self._score_purchases(model.choice, _thinned(purchases, ROUND_PURCHASES))
         if risen:
             self._alarms += 1
             log.info("The live loss has risen: players or the game have changed")
             self._on_drift()
+
+    def _human(self, table: pa.Table) -> pa.Table:
+        self._paces = _paces(table).after(self._paces, _PACED_SESSIONS) if self._paces else _paces(table)
+        return table.filter(~self._paces.left_out()[-len(table) :])
 
     def _score_sessions(self, model: StrategyModel, table: pa.Table) -> bool:
         sessions = to_pooled_sessions(table, model.actions)
@@ -132,6 +143,10 @@ class Quality:
                 self._stopping.wait(60)
             # A model's first round imports and compiles, which says nothing of what the next will cost.
             rest = (time.thread_time() - started) / CPU_SHARE if warm == set(self._losses) else 0.0
+
+
+def _paces(sessions: pa.Table) -> Paces:
+    return Paces.of(sessions, user_keys(sessions["user_id"]))
 
 
 def _thinned(table: pa.Table, most: int) -> pa.Table:

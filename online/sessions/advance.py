@@ -14,6 +14,7 @@ from ..ragged import Array, Ragged, chain, gather
 from .bodies import write_bodies
 from .content import Content, Listing, read_content
 from .cut import UNCHANGED, Cut, cut_spans
+from .flags import flag_spans
 from .held import pack_held, unpack_held
 from .order import EVENT, sort_events
 from .reopen import Bodies, choose_spans, collect_events
@@ -69,6 +70,7 @@ def advance_sessions(state: PlayState, new: NewEvents, timing: Timing, trail: Tr
     # 2. Cut it afresh.
     cut = cut_spans(heads, state.spans, chosen, events, timing)
     draft, spans = _Draft(state, new.labels, bodies, events.values, cut), cut.spans
+    flag_spans(cut, events.values)
 
     # 3. Close what has ended. A body that the user's record does not hold is in the trail, once.
     publish, hold = settle_spans(heads, cut, _by_time(spans, cut.offsets), timing)

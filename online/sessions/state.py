@@ -41,8 +41,12 @@ HEAD = np.dtype(
         ("open", "<i4"),
         ("announced", "<i4"),  # The numbers of the leading strategies last published; 0 for none.
         ("announced_session", "<i4"),
+        ("announced_family", "<i4"),  # Likewise, of the leading families.
+        ("announced_session_family", "<i4"),
         ("past_sessions", "<i4"),  # In the user's `past.Past`.
         ("past_version", "<i4"),  # Of the model that `past_counts` were made with.
+        ("announced_automated", "?"),
+        ("announced_session_automated", "?"),
     ]
 )
 
@@ -67,6 +71,7 @@ SPAN = np.dtype(
         ("unpublished", "?"),
         ("in_past", "?"),
         ("ahead", "?"),  # Its times seem to come from a clock that runs ahead.
+        ("automated", "?"),
     ]
 )
 HELD, SEALED = -1, -2

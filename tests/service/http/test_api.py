@@ -37,8 +37,10 @@ def test_an_unknown_user_gets_the_populations_shares(service):
     shares = {one["id"]: one["share"] for one in service.http.get("/v1/strategies").json()["strategies"]}
     assert answer.pop("strategies") == pytest.approx(shares, abs=0.1)
     assert answer.pop("strategy") in shares
+    assert sum(answer["families"].values()) == pytest.approx(1)
+    assert answer.pop("family") in answer.pop("families")
     counts = {"actions": 0, "sessions": 0, "purchases": 0, "current_session": None}
-    profile = {"first_seen": None, "last_seen": None, "dimensions": {}}
+    profile = {"first_seen": None, "last_seen": None, "dimensions": {}, "automated": False}
     assert answer == {"user_id": "nobody", "known": False, "model_version": 1, **counts, **profile}
 
 

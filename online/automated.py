@@ -1,0 +1,86 @@
+"""Which rows of a table of sessions may shape strategies: those that no script played."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..models.compiled import kernel
+from ..models.ragged import owners
+from .model_inputs import user_offsets
+from .pace import flag_sessions
+from .ragged import Array
+
+log = logging.getLogger(__name__)
+
+PACE_COLUMNS = ["user_id", "offsets_ms"]
+_NEARLY_ALL = 0.8
+_QUICK_MS = 1000
+
+
+class Paces(NamedTuple):
+    """One of each for each session."""
+
+    users: Array  # Any numbers that tell them apart.
+    automated: Array
+    even: Array  # Every gap is the same, however few there are.
+    gap_ms: Array  # The mean. NaN with fewer than two gaps, or no times.
+
+    @staticmethod
+    def of(table: pa.Table, users: Array) -> "Paces":
+        lists: Any = table["offsets_ms"].combine_chunks()
+        # Writable, as in the engine, or numba would compile the kernels again.
+        offsets_ms = np.require(lists.values.to_numpy(), requirements="W")
+        bounds = lists.offsets.to_numpy().astype(np.int64)
+        return Paces(users, flag_sessions(offsets_ms, bounds), *_gaps(offsets_ms, bounds))
+
+    def after(self, earlier: "Paces", most: int) -> "Paces":
+        """Both, cut to the last `most` sessions."""
+        return Paces(*[np.concatenate(pair)[-most:] for pair in zip(earlier, self, strict=True)])
+
+    def left_out(self) -> NDArray[np.bool_]:
+        """The automated sessions, unless nearly every user's look so.
+
+        Then the log's times were made up or come from a timer, and only a far quicker pace shows a script.
+        The median user stays, so something is always left to fit.
+        """
+        if not self.automated.any():
+            return self.automated
+        timed = self.gap_ms > 0
+        _, players, sessions = np.unique(self.users[timed], return_inverse=True, return_counts=True)
+        weights = 1 / sessions[players]
+        if np.average((self.automated | self.even)[timed], weights=weights) < _NEARLY_ALL:
+            return self.automated
+        usual_ms = np.quantile(self.gap_ms[timed], 0.5, weights=weights, method="inverted_cdf")
+        return self.automated & (self.gap_ms < min(usual_ms / 2, _QUICK_MS))
+
+
+def shapes_strategies(table: pa.Table) -> NDArray[np.bool_]:
+    """A mask of the sessions to learn from and to test on.
+
+    Needs PACE_COLUMNS, and a fair sample of users, in the archive's order.
+    """
+    paces = Paces.of(table, owners(user_offsets(table)))
+    kept = ~paces.left_out()
+    if spared := np.count_nonzero(paces.automated & kept):
+        log.warning(
+            "%s sessions look automated, and are used all the same: nearly every user keeps as steady a "
+            "pace, so the log's times seem to be made up or to come from a timer.",
+            f"{spared:,}",
+        )
+    return kept
+
+
+@kernel
+def _gaps(offsets_ms: Array, bounds: Array) -> tuple[Array, Array]:
+    even, means = np.empty(len(bounds) - 1, np.bool_), np.empty(len(bounds) - 1)
+    for s in range(len(even)):
+        first, last = bounds[s], bounds[s + 1] - 1
+        at = first + 1
+        while at < last and offsets_ms[at + 1] - offsets_ms[at] == offsets_ms[at] - offsets_ms[at - 1]:
+            at += 1
+        even[s] = at == last
+        means[s] = (offsets_ms[last] - offsets_ms[first]) / (last - first) if last - first > 1 else np.nan
+    return even, means

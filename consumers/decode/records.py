@@ -54,9 +54,11 @@ class Parser:
         self._shop_layout = Layout(fields.shop, missing=MISSING)
         self._outer = [path for path in fields.common.core if path.outer]
         self._reads_envelopes = any(path.outer for path in fields.core + fields.optional)
+        keys = [str(path.steps[0]) for path in fields.envelope if len(path.steps) == 1]
         # The envelopes that may be cut open unparsed, which loses their own fields.
-        plain = [] if self._reads_envelopes else fields.envelope
-        self.envelope_keys = [str(path.steps[0]) for path in plain if len(path.steps) == 1]
+        self.envelope_keys = [] if self._reads_envelopes else keys
+        # Those that a file is cut within. An optional field must not move the cuts, which resuming goes by.
+        self.file_keys = [] if any(path.outer for path in fields.core) else keys
         names = ([step for step in path.steps if isinstance(step, str)] for path in fields.envelope)
         self._signs = [f'"{steps[-1]}"'.encode() for steps in names if steps]
 

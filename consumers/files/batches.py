@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ..decode import documents
 from ..decode.columns import Indices
 from ..decode.decoder import Decoder, Source
 from ..decode.errors import IntakeError
@@ -80,8 +79,20 @@ class JsonBatch(TextBatch):
     joined: bytes | None = field(repr=False)  # All the records, if that is at hand.
 
     @classmethod
-    def of(cls, name: str, values: list[bytes], lines: Indices, parser: Parser, encoding: str) -> FileBatch:
+    def of(
+        cls,
+        name: str,
+        values: list[bytes],
+        lines: Indices,
+        parser: Parser,
+        encoding: str,
+        around: list[Envelope] | None = None,
+    ) -> FileBatch:
+        """`around` has the envelope that each value was cut from."""
         records, rows, envelopes = parser.unpack(values, text := _joined(values))
+        if around:
+            inner = envelopes or [None] * len(rows)
+            envelopes = [near or around[row] for near, row in zip(inner, rows.tolist(), strict=True)]
         joined = text if records is values else None
         return cls(name, records, lines[rows], encoding, parser, envelopes, joined)
 
@@ -158,31 +169,3 @@ def json_lines(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) 
         yield JsonBatch.of(
             name, *without_blanks(lines, np.arange(first, first + len(lines))), parser, encoding
         )
-
-
-def json_document(name: str, text: Iterator[tuple[bytes, bool]], decoder: Decoder) -> Iterator[FileBatch]:
-    """An array or an envelope of any size, or objects that span lines."""
-    parser, encoding = Parser(decoder.fields, decoder.limits), decoder.settings.encoding
-    rest, place, line = b"", documents.Place.OUTSIDE, 1
-    for block, last in text:
-        data = rest + block
-        cut = documents.cut(data, parser.envelope_keys, place)
-        rest, place = data[cut.rest :], cut.place
-        breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-        records = cut.pieces(data)
-        lines = line + breaks.searchsorted(cut.starts)
-        line += int(breaks.searchsorted(cut.rest))
-        if last and rest and place == documents.Place.OUTSIDE:
-            records, lines = [*records, rest], np.append(lines, line)
-        yield JsonBatch.of(name, records, lines, parser, encoding)
-        if last and place != documents.Place.OUTSIDE:
-            raise IntakeError(
-                f"{name}:{line}: the list of events is never closed: the file is cut short, or a bracket is "
-                "missing. The events before that were read"
-            )
-        if len(rest) > decoder.limits.body_bytes:
-            raise IntakeError(
-                f"{name}:{line}: the JSON value that starts here does not end within "
-                f"{decoder.limits.body_bytes:,} bytes (intake.limits.body_bytes). If it holds the events "
-                "under a key, name that key in intake.mapping.envelope"
-            )

@@ -18,9 +18,10 @@ from ..decode.decoder import Decoder
 from ..decode.errors import IntakeError, Reason
 from ..decoded import Decoded
 from . import sources
-from .batches import FileBatch, JsonBatch, blocks, json_document, json_lines
+from .batches import FileBatch, JsonBatch, blocks, json_lines
 from .delimited import delimited
 from .diagnosis import misspelt_keys, why_nothing
+from .json_documents import json_document
 from .resume import Resumer
 
 CHUNK_EVENTS = 300_000  # A commit costs more for each user in it than for each event.

@@ -8,6 +8,7 @@ from playstyle.consumers.decode.settings import IntakeSettings
 from playstyle.consumers.decoded import Decoded
 from playstyle.consumers.files import batches
 from playstyle.consumers.files.chunks import read_files
+from playstyle.online.attributes import read_dimensions
 from support.telemetry import TEN, column, event, lines, read, reasons
 
 HEADER = b"user_id,timestamp,event\n"
@@ -52,6 +53,30 @@ def test_one_line_that_grows_or_gains_another(give, wrap, mapping):
 def test_equal_events_in_two_players_envelopes_both_count(give):
     for player in "pq":
         assert give(lines([{"player": player, "events": EVENTS[:1]}]), user_id="^player") == (["a0"], [])
+
+
+def uploads(size):
+    events = [event(f"a{i}", "u", i) for i in range(60)]
+    return [
+        {"os": f"os{at}", "events": events[at : at + size], "arm": f"arm{at}"} for at in range(0, 60, size)
+    ]
+
+
+@pytest.mark.parametrize("size", [60, 7, 1])
+@pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.parametrize("added", [True, False], ids=["added", "removed"])
+def test_a_dimension_from_the_envelope_counts_no_part_of_a_document_again(
+    tmp_path, monkeypatch, added, listed, size
+):
+    monkeypatch.setattr(batches, "BLOCK", 500)
+    values = [uploads(size)] if listed else uploads(size)
+    (path := tmp_path / "export").write_text("\n".join(json.dumps(value, indent=1) for value in values))
+    outer, marks = {"dimensions": {"os": "^os", "arm": "^arm"}}, {}
+    first, second = ({}, outer) if added else (outer, {})
+    assert [len(read(path, marks=marks, **mapping).events) for mapping in (first, second)] == [60, 0]
+    assert list(map(read_dimensions, column(read(path, **outer), "dimensions"))) == [
+        {"os": upload["os"], "arm": upload["arm"]} for upload in uploads(size) for _ in upload["events"]
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "shift_jis"])
@@ -111,3 +136,10 @@ def test_a_trimmed_event_is_counted_when_it_is_read_and_only_then(tmp_path):
     marks = {}
     orders = [None, None, "dmy", "dmy"]
     assert [read(path, marks=marks, date_order=order).trimmed.total() for order in orders] == [1, 0, 1, 0]
+
+
+def test_a_broken_event_costs_its_neighbours_no_dimension_from_the_envelope(tmp_path):
+    (path := tmp_path / "export").write_text(json.dumps(uploads(60)[0], indent=1).replace('"a7"', "a7"))
+    decoded = read(path, dimensions={"arm": "^arm"})
+    assert list(map(read_dimensions, column(decoded, "dimensions"))) == [{"arm": "arm0"}] * 59
+    assert len(decoded.rejects) == 1

@@ -96,6 +96,8 @@ class Stepper:
         step.earliest_due_ms = int(
             heads["due_ms"].min(initial=step.earliest_due_ms, where=heads["due_ms"] > 0)
         )
+        for user in np.searchsorted(group.events.offsets[1:], np.flatnonzero(visits), "right").tolist():
+            records[user] = None  # The upgrade of a play entry reads the shop, so it must not outlast that.
         for key, tag, before, after in zip(keys, heads["tag"].tolist(), records, pack(state), strict=True):
             if tag and after != before:  # A user who was only erased has no tag.
                 step.changes[key] = after

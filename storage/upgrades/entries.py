@@ -4,7 +4,7 @@ Each entry shows its own format, since a compacted topic holds old ones beside n
 """
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from ...models.ragged import owners
 from ...online.engine.entries import META, PLAY, SHOP, Entry
-from ...online.ragged import Array, Ragged
+from ...online.ragged import Ragged
 from ...online.schema import Basket
 from ...online.sections import Layout
 from ...online.sessions import state
@@ -44,14 +44,21 @@ _USERS_AT_ONCE = 2048
 
 
 def upgrade_entries(entries: Iterable[Entry], stored: Callable[[bytes], bytes | None]) -> list[Entry]:
-    """The latest of each key, in today's format. `stored` finds the shard's others, in either format."""
+    """The latest of each key, in today's format. `stored` finds the shard's others, in either format.
+
+    A user's first and last time come from their play and their shop. They are worked out when either of
+    those comes, so the result does not depend on how the entries are divided among calls.
+    """
     latest = dict(entries)
     old_users: dict[bytes, bytes] = {}
+    shoppers: dict[bytes, bytes] = {}  # Whose play was upgraded before this shop came.
     for key, value in latest.items():
         if value is None:
             continue
         if key[:1] == SHOP:
-            latest[key] = _shop(value)
+            latest[key], owner = _shop(value), PLAY + key[1:]
+            if value.startswith(_SHOP_1_BEGINS) and owner not in latest and (record := stored(owner)):
+                (old_users if record.startswith(_PLAY_1_BEGINS) else shoppers)[owner] = record
         elif key == META:
             latest[key] = _meta(value)
         elif key[:1] == PLAY and value.startswith(_PLAY_1_BEGINS):
@@ -61,9 +68,16 @@ def upgrade_entries(entries: Iterable[Entry], stored: Callable[[bytes], bytes | 
         record = latest[SHOP + key[1:]] if SHOP + key[1:] in latest else stored(SHOP + key[1:])
         return read_shop(record and _shop(record))
 
-    waiting = iter(old_users.items())
-    while some := dict(islice(waiting, _USERS_AT_ONCE)):
-        latest.update(zip(some, _users(some, shop_of), strict=True))
+    for users, unpack in (old_users, _unpack_1), (shoppers, state.unpack):
+        waiting = iter(users.items())
+        while some := dict(islice(waiting, _USERS_AT_ONCE)):
+            play = unpack(list(some.values()))
+            _set_seen(play, map(shop_of, some))
+            # An erasure could leave a blank record, with no tag, under the user's id.
+            for key, record, tag in zip(
+                some, state.pack(play), play.head.values["tag"].tolist(), strict=True
+            ):
+                latest[key] = record if tag else None
     return list(latest.items())
 
 
@@ -92,8 +106,8 @@ def _visit(fields: list[Any]) -> Visit:
     return Visit(time_us, sequence, basket, serial, revision, own)
 
 
-def _users(records: Mapping[bytes, bytes], shop_of: Callable[[bytes], Shop]) -> list[bytes | None]:
-    numbered = [(1).to_bytes(4, "little") + record for record in records.values()]
+def _unpack_1(records: Sequence[bytes]) -> state.PlayState:
+    numbered = [(1).to_bytes(4, "little") + record for record in records]
     old_heads, old_spans, rows, codes, labels, event_ids, counts = _PLAY_1.unpack(numbered)
     new = state.unpack([state.NEW_RECORD] * len(records))
     heads, spans = new.head.values, np.zeros(len(old_spans.values), state.SPAN)
@@ -101,25 +115,22 @@ def _users(records: Mapping[bytes, bytes], shop_of: Callable[[bytes], Shop]) -> 
         for name in source.dtype.names or ():
             target[name] = source[name]
     spans["size"] = spans["rows"]
-    _set_seen(heads, Ragged(spans, old_spans.offsets), map(shop_of, records))
-    heads["old_ids_until_us"] = heads["last_seen_us"]
-    packed = state.pack(
-        new._replace(
-            spans=Ragged(spans, old_spans.offsets),
-            bodies=pack_held(Ragged(spans, old_spans.offsets), rows.values),
-            codes=codes,
-            labels=labels,
-            event_ids=event_ids,
-            early_counts=counts,
-        )
+    own = Ragged(spans, old_spans.offsets)
+    return new._replace(
+        spans=own,
+        bodies=pack_held(own, rows.values),
+        codes=codes,
+        labels=labels,
+        event_ids=event_ids,
+        early_counts=counts,
     )
-    # An erasure could leave a blank record, with no tag, under the user's id.
-    return [record if tag else None for record, tag in zip(packed, heads["tag"].tolist(), strict=True)]
 
 
-def _set_seen(heads: Array, spans: Ragged, shops: Iterable[Shop]) -> None:
+def _set_seen(play: state.PlayState, shops: Iterable[Shop]) -> None:
     """The first time is known only for a user whose sessions and purchases are all still here."""
+    heads, spans = play.head.values, play.spans
     users, first, last = owners(spans.offsets), heads["first_seen_us"], heads["last_seen_us"]
+    first[:], last[:] = state.LATEST, state.EARLIEST
     np.minimum.at(first, users, spans.values["first_us"])
     np.maximum.at(last, users, spans.values["last_us"])
     whole = np.bincount(users[spans.values["actions"] > 0], minlength=len(heads)) == heads["sessions"]
@@ -128,3 +139,4 @@ def _set_seen(heads: Array, spans: Ragged, shops: Iterable[Shop]) -> None:
         if times := [visit.time_us for visit in shop.purchases + shop.offers]:
             first[user], last[user] = min(first[user], *times), max(last[user], *times)
     first[~whole] = state.EARLIEST
+    heads["old_ids_until_us"] = last

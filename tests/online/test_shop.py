@@ -121,3 +121,11 @@ def test_a_purchase_keeps_its_attributes_through_a_revision_and_gives_its_user_t
     found = [(row["revision"], row["dimensions"], row["measures"]) for row in rig.purchases.values()]
     assert found == [(2, [("arm", "b")], [("gold", 3.0)]), (1, [], [])]
     assert rig.answer("u").dimensions == {"arm": "b"}
+
+
+def test_a_shop_never_changes_without_its_user(tmp_path):
+    """A user of format 1 takes their first and last time from the shop, which must then be as old."""
+    rig = Rig(tmp_path)
+    rig.send([Event("u", 0, "a"), Event("u", 9, "a")])
+    step = rig.send([Event("u", 5, "offer", basket=Basket(None, offered=["hat"]))])
+    assert {b"pu", b"su"} <= step.changes.keys()

@@ -18,6 +18,7 @@ from playstyle.models.strategies.inference import infer
 from playstyle.models.strategies.sessions import Sessions
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
+from playstyle.storage.upgrades.entries import upgrade_entries
 from support import kafka
 from support.engine import stored_bytes
 from support.kafka_cluster import drained, latest
@@ -162,6 +163,23 @@ main()
     assert subprocess.run([sys.executable, "-c", script, "export", "users", "--data", data]).returncode == 9
     assert exports(data, old, ["users"])["users"] == analyzed[2]["users"]
     assert_same(but_veteran(analyzed[2]), but_veteran(exports(data)))
+
+
+def test_users_are_upgraded_alike_however_a_restore_is_cut(analyzed):
+    with closing(sqlite3.connect(analyzed[0] / "playstyle.db")) as connection:
+        entries = connection.execute("SELECT key, value FROM state ORDER BY key").fetchall()
+    plays, shops = ([entry for entry in entries if entry[0][:1] == kind] for kind in (b"p", b"s"))
+    earlier_shops = [(key, shops[n - 1][1]) for n, (key, _) in enumerate(shops)]
+
+    def restored(*chunks):
+        store = {}
+        for chunk in chunks:
+            store.update(upgrade_entries(chunk, store.get))
+        return store
+
+    whole = restored(plays + shops)
+    assert restored(plays, shops) == restored(shops, plays) == whole
+    assert restored(plays + earlier_shops, shops) == whole
 
 
 def kill_an_ingest(source, data, old, step, piped=None):

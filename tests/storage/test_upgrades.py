@@ -49,9 +49,16 @@ def assert_same(before, after):
     """In the fields that there were, which also keep their places."""
     for what, rows in before.items():
         assert rows, what
-        assert rounded([list(row.items()) for row in rows]) == rounded(
-            [list(row.items())[: len(rows[0])] for row in after[what]]
+        assert rounded([fields(row, row) for row in rows]) == rounded(
+            [fields(new, row) for new, row in zip(after[what], rows, strict=True)]
         ), what
+
+
+def fields(row, like):
+    """As many as another row has, in the row and in its current session."""
+    if row.get("current_session") and like["current_session"]:
+        row = row | {"current_session": fields(row["current_session"], like["current_session"])}
+    return list(row.items())[: len(like)]
 
 
 def of(user, rows):

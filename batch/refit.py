@@ -9,15 +9,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from filelock import FileLock
 
 from ..models import choice
 from ..models.choice import ChoiceModel, Choices
-from ..models.strategies.fit import fit_strategies
+from ..models.strategies.fit import Fit, fit_strategies
 from ..models.strategies.model import StrategyModel
 from ..models.strategies.sessions import Sessions
+from ..models.strategies.settings import StrategySettings
 from ..online.model import Model
 from ..storage.archive.archive import Archive, View
 from ..storage.archive.parts import Part, RowKind
@@ -27,7 +29,7 @@ from ..storage.reports import Report, Trigger, Verdict
 from . import held_out, shards
 from .executors import Executor, executor
 from .insights.summary import summarize
-from .job import Job, NothingToFitError
+from .job import Job, NothingToFitError, RefitError
 from .promotion import Holdout
 from .shards import Integers
 
@@ -38,11 +40,18 @@ Progress = Callable[[float, float | None], None]
 
 class _Strategies(NamedTuple):
     model: StrategyModel | None  # What is to serve: the candidate if it is promoted.
-    next_id: int
+    fit: Fit | None  # The candidate's, if it is promoted.
     verdict: Verdict | None
     users: Integers
     sessions: int
     shards: Sequence[Any]
+
+
+class _Asked(NamedTuple):
+    """How many families there are to be, as in `Report`."""
+
+    families: int | None
+    by_hand: bool
 
 
 class _Choices(NamedTuple):
@@ -61,7 +70,8 @@ def refit(job: Job, progress: Progress = lambda *_: None, trigger: Trigger = "ma
         try:
             appended = archive.totals().appended
             with archive.view("sessions", "purchases") as view, executor(job.refit) as workers:
-                run = _Refit(job, trigger, store, view, appended, workers, store.serving(), progress)
+                serving = store.serving_as_fitted()
+                run = _Refit(job, trigger, store, view, appended, workers, serving, progress)
                 return run.run(started)
         except (NothingToFitError, ModelError):
             raise
@@ -86,14 +96,18 @@ class _Refit:
 
     def run(self, started: float) -> Report:
         version = max(self.store.versions(), default=0) + 1
-        strategies = self._fit_strategies(version)
+        origin = self.store.report(self.serving.version)
+        before = _Asked(origin.families_asked, origin.asked_by_hand) if origin else _Asked(None, False)
+        asked = self._families_asked(before)
+        strategies = self._fit_strategies(version, asked.families)
         self.progress(2, 4)
         choices = self._fit_choices(version, strategies)
         self.progress(3, 4)
         if strategies.verdict is None and choices.verdict is None:
             raise NothingToFitError
-        new_strategies = strategies.model is not self.serving.strategies
-        promoted = new_strategies or choices.model is not self.serving.choice
+        fit, families = strategies.fit, strategies.model and strategies.model.families
+        asked = asked if fit else before
+        promoted = fit is not None or choices.model is not self.serving.choice
         model = Model(version, strategies.model, choices.model) if promoted else self.serving
         insights = self._summarize(self.serving if self.store.pinned() else model)
         report = Report(
@@ -107,20 +121,32 @@ class _Refit:
             sessions=strategies.sessions,
             purchases=choices.purchases,
             strategy_count=len(model.strategies.ids) if model.strategies else 0,
-            changes=model.strategies.changes if model.strategies and new_strategies else (),
+            changes=fit.model.changes if fit else (),
+            family_count=len(families.ids) if families else 0,
+            family_changes=families.changes if fit and families else (),
+            families_asked=asked.families,
+            asked_by_hand=asked.by_hand,
             strategies=strategies.verdict,
             choices=choices.verdict,
             trained_through_ms=max(self.view.newest_ms("sessions"), self.view.newest_ms("purchases")),
             appended=(self.appended["sessions"], self.appended["purchases"]),
         )
         if promoted:
-            self.store.publish(model, report, strategies.next_id, insights)
+            next_id, next_family_id = (fit.next_id, fit.next_family_id) if fit else (1, 1)
+            self.store.publish(model, report, next_id, next_family_id, insights)
         else:
             self.store.record(report, insights)
         return report
 
-    def _fit_strategies(self, version: int) -> _Strategies:
-        serving, next_id = self.serving.strategies, self.store.next_id()
+    def _families_asked(self, before: _Asked) -> _Asked:
+        """A service must not undo, within the hour, the families that someone asked for and named."""
+        count, manual = self.job.strategies.families, self.trigger == "manual"
+        if count is None and before.by_hand and not manual:
+            return before
+        return _Asked(count, manual and count is not None)
+
+    def _fit_strategies(self, version: int, families: int | None) -> _Strategies:
+        serving = self.serving.strategies
         holdout = Holdout() if serving is None else self._holdout("sessions", version)
         load = partial(shards.load_sessions, serving.actions if serving else (), holdout)
         held = self.workers.hold(load, self._parts("sessions"))
@@ -128,30 +154,44 @@ class _Refit:
         self.progress(1, 4)
         training = [shard for shard, (_, count, _) in zip(held, described, strict=True) if count]
         if not training:
-            return _Strategies(serving, next_id, None, np.empty(0, np.int64), 0, [])
-        fit = fit_strategies(
-            training,
-            settings=self.job.strategies,
-            previous=serving,
-            next_id=next_id,
-            seed=self.job.refit.seed,
-            map=self.workers.map,
-        )
+            return _Strategies(serving, None, None, np.empty(0, np.int64), 0, [])
+        fit = self._fit(training, families)
         test = Sessions.concatenate([sessions for _, _, sessions in described])
         verdict = Verdict(promoted=True)
         if test.n_sessions:
             verdict = held_out.try_strategies(fit.model, serving, test)
         elif serving is None and self._rehearses("sessions"):
             everything = Sessions.concatenate(list(self.workers.map(operator.call, training)))
-            verdict = held_out.rehearse_strategies(self.job, everything)
+            # Fewer users may not bear the families asked for, which have no part in the loss.
+            job = msgspec.structs.replace(self.job, strategies=self._settings(families=None))
+            verdict = held_out.rehearse_strategies(job, everything)
         return _Strategies(
             fit.model if verdict.promoted else serving,
-            fit.next_id if verdict.promoted else next_id,
+            fit if verdict.promoted else None,
             verdict,
             np.concatenate([keys for keys, _, _ in described]),
             sum(count for _, count, _ in described) + test.n_sessions,
             training,
         )
+
+    def _fit(self, training: Sequence[Any], families: int | None) -> Fit:
+        try:
+            return fit_strategies(
+                training,
+                settings=self._settings(families),
+                previous=self.serving.strategies,
+                next_id=self.store.next_id(),
+                next_family_id=self.store.next_family_id(),
+                seed=self.job.refit.seed,
+                map=self.workers.map,
+            )
+        except ValueError as error:
+            if families is None:
+                raise
+            raise RefitError(str(error)) from error
+
+    def _settings(self, families: int | None) -> StrategySettings:
+        return msgspec.structs.replace(self.job.strategies, families=families)
 
     def _fit_choices(self, version: int, strategies: _Strategies) -> _Choices:
         serving = self.serving.choice

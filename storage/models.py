@@ -1,17 +1,20 @@
-"""Model versions, the history of refits, users' names for strategies, and which version serves."""
+"""Model versions, the history of refits, users' names for strategies and families, and what serves."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 
 import msgspec
 
+from ..models.strategies.families import Families
+from ..models.strategies.model import StrategyModel
 from ..online.model import Model
 from .database import Database
 from .model_entries import VERSION, ModelEntries, ModelError
 from .model_format import decode_model, encode_model
 from .reports import Report
 
-__all__ = ["ModelError", "ModelStore"]
+__all__ = ["ModelError", "ModelStore", "names_in_use"]
 
 KEPT_VERSIONS = 20
 KEPT_REPORTS = 200
@@ -38,10 +41,15 @@ class ModelStore:
                 if changed:
                     self._stored = data, Model() if data is None else decode_model(data)
                 named = self._named(self._stored[1])
-                if changed or _names(named) != _names(self._serving):
+                if changed or names_in_use(named) != names_in_use(self._serving):
                     self._serving = named
                 self._stamp = stamp
             return self._serving
+
+    def serving_as_fitted(self) -> Model:
+        """With the default names. A refit carries on from this, so that a default can still be restored."""
+        self.serving()
+        return self._stored[1]
 
     def get(self, version: int) -> Model | None:
         """None if that version has not arrived here yet, or is too old to be kept."""
@@ -69,8 +77,12 @@ class ModelStore:
         """The number of the next strategy to be born. A rollback does not lower it."""
         return int(self.entries.get("next_id") or 1)
 
+    def next_family_id(self) -> int:
+        """The same for families."""
+        return int(self.entries.get("next_family_id") or 1)
+
     def names(self) -> dict[str, str]:
-        """The names that users gave, by strategy id."""
+        """The names that users gave, by the id of a strategy or a family."""
         ids = self.entries.under("name/")
         return {key: name.decode() for key in ids if (name := self.entries.get(f"name/{key}"))}
 
@@ -99,13 +111,21 @@ class ModelStore:
     def put_insights(self, document: bytes) -> None:
         self.entries.submit({"insights": document})
 
-    def publish(self, model: Model, report: Report, next_id: int, insights: bytes | None = None) -> None:
+    def publish(
+        self,
+        model: Model,
+        report: Report,
+        next_id: int,
+        next_family_id: int = 1,
+        insights: bytes | None = None,
+    ) -> None:
         """Add a version, whose number must be above all others, and drop the oldest."""
         change = self._recording(report, insights)
         for old in self.versions()[: -KEPT_VERSIONS + 1]:
             if old != self.serving_version():
                 change |= dict.fromkeys([f"{VERSION}{old}", f"origin/{old}", f"rolled_back/{old}"])
         change["next_id"] = str(max(next_id, self.next_id())).encode()
+        change["next_family_id"] = str(max(next_family_id, self.next_family_id())).encode()
         change[f"origin/{model.version}"] = msgspec.json.encode(report)
         change[f"{VERSION}{model.version}"] = encode_model(model)
         self.entries.submit(change)
@@ -114,24 +134,21 @@ class ModelStore:
         """Add a refit that made no version to the history."""
         self.entries.submit(self._recording(report, insights))
 
-    def rename(self, strategy_id: str, name: str | None) -> None:
-        """Name a strategy of the serving model. None or an empty name restores the default."""
-        strategies = self.serving().strategies
-        if strategies is None:
+    def rename(self, id_: str, name: str | None) -> None:
+        """Name a strategy or a family of the serving model. None or an empty name restores the default."""
+        model = self.serving()
+        if (strategies := model.strategies) is None:
             raise ModelError("There are no strategies to name yet.")
-        if strategy_id not in strategies.ids:
-            raise ModelError(
-                f"There is no strategy {strategy_id!r}. The ids are {', '.join(strategies.ids)}."
-            )
+        if id_ not in (ids := names_in_use(model)):
+            raise ModelError(f"There is no strategy or family {id_!r}. The ids are {', '.join(ids)}.")
         name = " ".join((name or "").split())
         if len(name) > NAME_LENGTH or any(
             ord(c) < 32 or 127 <= ord(c) < 160 or "\ud800" <= c <= "\udfff" for c in name
         ):
             raise ModelError(f"A name has at most {NAME_LENGTH} characters, and no control characters.")
-        absorbed = [f"name/{old}" for old in self.names() if strategies.merged.get(old) == strategy_id]
-        self.entries.submit(
-            {**dict.fromkeys([] if name else absorbed), f"name/{strategy_id}": name.encode() or None}
-        )
+        merged = {**strategies.merged, **(strategies.families.merged if strategies.families else {})}
+        absorbed = [f"name/{old}" for old in self.names() if merged.get(old) == id_]
+        self.entries.submit({**dict.fromkeys([] if name else absorbed), f"name/{id_}": name.encode() or None})
 
     def pin(self, version: int) -> None:
         """Serve this version until `unpin`, whatever later refits publish."""
@@ -165,13 +182,30 @@ class ModelStore:
         strategies, given = model.strategies, self.names()
         if strategies is None or not given:
             return model
-        # A strategy with no name of its own takes that of one that was merged into it.
-        inherited = {strategies.merged[old]: name for old, name in given.items() if old in strategies.merged}
-        names = dict(zip(strategies.ids, strategies.names, strict=True)) | inherited | given
+        names = _chosen_names(strategies, given)
+        if families := strategies.families:
+            # A family of one strategy is that strategy, so it goes by the same name unless it has its own.
+            lone = {
+                id_: names[only]
+                for f, id_ in enumerate(families.ids)
+                if len(members := families.members(f)) == 1 and (only := strategies.ids[members[0]]) in names
+            }
+            families = replace(families, names=_applied(families, lone | _chosen_names(families, given)))
         return replace(
-            model, strategies=replace(strategies, names=tuple(names[key] for key in strategies.ids))
+            model, strategies=replace(strategies, names=_applied(strategies, names), families=families)
         )
 
 
-def _names(model: Model) -> tuple[str, ...]:
-    return model.strategies.names if model.strategies else ()
+def names_in_use(model: Model) -> dict[str, str]:
+    """By id: those of the families, then of the strategies."""
+    levels = (model.strategies.families, model.strategies) if model.strategies else ()
+    return {id_: name for level in levels if level for id_, name in zip(level.ids, level.names, strict=True)}
+
+
+def _chosen_names(level: StrategyModel | Families, given: Mapping[str, str]) -> dict[str, str]:
+    """One with no name of its own takes that of one that was merged into it."""
+    return {level.merged[old]: name for old, name in given.items() if old in level.merged} | dict(given)
+
+
+def _applied(level: StrategyModel | Families, names: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(map(names.get, level.ids, level.names))

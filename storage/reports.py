@@ -35,6 +35,10 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     purchases: int = 0
     strategy_count: int = 0
     changes: tuple[Change, ...] = ()
+    family_count: int = 0
+    family_changes: tuple[Change, ...] = ()
+    families_asked: int | None = None  # The count that the version's families were made to have.
+    asked_by_hand: bool = False  # Whether that came from a command, and so holds for automatic refits.
     strategies: Verdict | None = None  # None if there was nothing to fit.
     choices: Verdict | None = None
     trained_through_ms: int = 0  # No row recorded later has been seen.

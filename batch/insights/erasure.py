@@ -19,9 +19,10 @@ def drop_erased(archive: Archive, models: ModelStore) -> None:
     if not erased:
         return
     for id_, keys in insights.example_owners.items():
-        profile = insights.strategies[id_]
+        profiles = insights.families if id_ in insights.families else insights.strategies
+        profile = profiles[id_]
         kept = [example for example, key in zip(profile.examples, keys, strict=True) if key not in erased]
-        insights.strategies[id_] = replace(profile, examples=tuple(kept))
+        profiles[id_] = replace(profile, examples=tuple(kept))
         keys[:] = [key for key in keys if key not in erased]
     if models.insights() == stored:  # If a refit has just replaced it, the next call sees to that one.
         models.put_insights(msgspec.json.encode(insights))

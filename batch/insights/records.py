@@ -36,7 +36,7 @@ class Example(msgspec.Struct, frozen=True):
 
 
 class Profile(msgspec.Struct, frozen=True):
-    """The sessions that lead with one strategy, or all sessions."""
+    """The sessions that lead with one strategy or family, or all sessions. Automated play is left out."""
 
     sessions: int
     users: int  # With at least one such session.
@@ -60,7 +60,9 @@ class Moves(msgspec.Struct, frozen=True):
 class Timeline(msgspec.Struct, frozen=True):
     start_ms: int
     period_ms: int
-    series: list[str | None]  # Strategy ids. None stands for all the smaller strategies together.
+    series: list[
+        str | None
+    ]  # Of strategies, or of families. None stands for all the smaller strategies together.
     sessions: list[list[int]]  # For each period, for each series.
     moves: list[Moves]
     sharpest_split: int | None  # Where the shares changed most.
@@ -74,10 +76,13 @@ class Insights(msgspec.Struct, frozen=True):
     actions: int
     first_ms: int | None
     last_ms: int | None
-    overall: Profile
+    overall: Profile  # Its count of sessions and its shop do include automated play.
     strategies: dict[str, Profile]
     timeline: Timeline | None
-    # The `user_key` behind each strategy's examples, so that an erasure can find them. Never served.
+    families: dict[str, Profile] = {}
+    family_timeline: Timeline | None = None
+    automated: int | None = None  # Sessions that were flagged. None if the release did not look.
+    # The `user_key` behind each profile's examples, so that an erasure can find them. Never served.
     example_owners: dict[str, list[int]] = {}
     format: int = FORMAT
 

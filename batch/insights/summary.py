@@ -1,7 +1,7 @@
 """One pass over a bounded sample of the archive's users, under one model."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from ...models.strategies.inference import infer
 from ...models.strategies.model import StrategyModel
+from ...online.automated import Paces
 from ...online.model import Model
 from ...online.model_inputs import only_choices, to_pooled_sessions
 from ...online.user_keys import user_key
-from .records import Example, Insights, Profile, Shop
+from .records import Example, Insights, Profile, Shop, Timeline
 from .sales import EVERYONE, Sales
 from .timeline import DAY_MS, timeline
 
@@ -32,7 +33,44 @@ class _Played(NamedTuple):
     start_ms: np.ndarray
     end_ms: np.ndarray
     actions: np.ndarray
-    strategy: np.ndarray
+    automated: np.ndarray  # And so left out of the fit.
+
+
+class _Level:
+    """What is gathered about the strategies, or about the families."""
+
+    def __init__(self, ids: Sequence[str]) -> None:
+        self.ids = ids
+        self.sales = Sales()
+        self.owners = {id_: list[int]() for id_ in ids}
+        self._examples = {id_: list[Example]() for id_ in ids}
+        self._leaders = [np.zeros(0, np.int64)]
+
+    def add(
+        self, sessions: pa.Table, played: _Played, phi: np.ndarray, sold: pa.Table, during: np.ndarray
+    ) -> None:
+        """`phi` is [sessions, ids]. `during` has the session of each purchase, or -1."""
+        leader = phi.argmax(axis=1) if self.ids else EVERYONE
+        leader = np.where(played.automated, EVERYONE, leader)
+        self._leaders.append(leader)
+        self.sales.add(sold, np.append(leader, EVERYONE)[during])
+        for k, (id_, found) in enumerate(self._examples.items()):
+            chosen = _typical(played, np.flatnonzero(leader == k), phi[:, k])[: EXAMPLES - len(found)]
+            found += [Example.of(sessions["actions"][row].as_py()) for row in chosen]
+            self.owners[id_] += [user_key(sessions["user_id"][row].as_py()) for row in chosen]
+
+    def profiles(self, played: _Played) -> dict[str, Profile]:
+        leader = np.concatenate(self._leaders)
+        return {
+            id_: _profile(played, leader == k, self.sales.of_strategy(k), self._examples[id_])
+            for k, id_ in enumerate(self.ids)
+        }
+
+    def timeline(self, played: _Played) -> Timeline | None:
+        leader = np.concatenate(self._leaders)
+        if not (led := leader != EVERYONE).any():
+            return None
+        return timeline(played.user[led], played.start_ms[led], leader[led], self.ids)
 
 
 def summarize(
@@ -42,10 +80,10 @@ def summarize(
 
     The tables are as `Part.read` gives them: by user, then by time.
     """
-    ids = model.strategies.ids if model.strategies else ()
+    found = model.strategies
+    grouping = found and found.families
+    strategies, families = _Level(found.ids if found else ()), _Level(grouping.ids if grouping else ())
     kept = [_Played(*(np.zeros(0, np.int64) for _ in _Played._fields))]
-    sales, examples = Sales(), [list[Example]() for _ in ids]
-    owners = {id_: list[int]() for id_ in ids}
     users = rows = actions = 0
     extremes: list[int] = []
     sampled = False
@@ -55,14 +93,13 @@ def summarize(
         names = pc.unique(
             pa.chunked_array([*sessions["user_id"].chunks, *purchases["user_id"].chunks], pa.string())
         )
-        played, certainty = _read_sessions(sessions, names, model.strategies)
+        played, phi = _read_sessions(sessions, names), _beliefs(sessions, found)
         bought_ms = _milliseconds(purchases["timestamp"])
         sold = only_choices(purchases)
-        sales.add(sold, _strategy_at(played, _numbers(sold, names), _milliseconds(sold["timestamp"])))
-        for strategy, found in enumerate(examples):
-            chosen = _typical(played, certainty, strategy)[: EXAMPLES - len(found)]
-            found += [Example.of(sessions["actions"][row].as_py()) for row in chosen]
-            owners[ids[strategy]] += [user_key(sessions["user_id"][row].as_py()) for row in chosen]
+        during = _session_at(played, _numbers(sold, names), _milliseconds(sold["timestamp"]))
+        strategies.add(sessions, played, phi, sold, during)
+        if grouping:
+            families.add(sessions, played, grouping.total(phi), sold, during)
         kept.append(played._replace(user=played.user + users))
         users, rows = users + len(names), rows + len(sessions) + len(purchases)
         actions += int(played.actions.sum())
@@ -70,6 +107,7 @@ def summarize(
             extremes += [int(times.min()), int(times.max())]
 
     played = _Played(*(np.concatenate(column) for column in zip(*kept, strict=True)))
+    overall = _profile(played, played.automated == 0, strategies.sales.overall(), [])
     insights = Insights(
         model_version=model.version,
         computed_ms=int(clock() * 1000),
@@ -78,13 +116,13 @@ def summarize(
         actions=actions,
         first_ms=min(extremes, default=None),
         last_ms=max(extremes, default=None),
-        overall=_profile(played, np.ones(len(played.user), bool), sales.overall(), []),
-        strategies={
-            id_: _profile(played, played.strategy == k, sales.of_strategy(k), examples[k])
-            for k, id_ in enumerate(ids)
-        },
-        timeline=timeline(played.user, played.start_ms, played.strategy, ids) if ids and actions else None,
-        example_owners=owners,
+        overall=msgspec.structs.replace(overall, sessions=len(played.user)),
+        strategies=strategies.profiles(played),
+        timeline=strategies.timeline(played),
+        families=families.profiles(played),
+        family_timeline=families.timeline(played),
+        automated=int(played.automated.sum()),
+        example_owners=strategies.owners | families.owners,
     )
     return msgspec.json.encode(insights)
 
@@ -97,34 +135,34 @@ def _numbers(table: pa.Table, names: pa.Array) -> np.ndarray:
     return pc.index_in(table["user_id"], names).to_numpy().astype(np.int64)
 
 
-def _read_sessions(
-    table: pa.Table, names: pa.Array, model: StrategyModel | None
-) -> tuple[_Played, np.ndarray]:
-    """Also gives the probability of each session's leading strategy."""
-    strategy, certainty = np.full(len(table), EVERYONE), np.zeros(len(table))
-    if model and len(table):
-        phi = infer(model, to_pooled_sessions(table, model.actions)).phi
-        strategy, certainty = phi.argmax(axis=1), phi.max(axis=1)
+def _read_sessions(table: pa.Table, names: pa.Array) -> _Played:
     lengths = pc.list_value_length(table["actions"]).to_numpy().astype(np.int64)
     times = _milliseconds(table["start"]), _milliseconds(table["end"])
-    return _Played(_numbers(table, names), *times, lengths, strategy), certainty
+    users = _numbers(table, names)
+    return _Played(users, *times, lengths, Paces.of(table, users).left_out())
 
 
-def _strategy_at(played: _Played, user: np.ndarray, time_ms: np.ndarray) -> np.ndarray:
-    """For each purchase, the strategy of its user's last session begun by then, or else of their first."""
+def _beliefs(table: pa.Table, model: StrategyModel | None) -> np.ndarray:
+    """[sessions, K]: the probability of each strategy."""
+    if model and len(table):
+        return infer(model, to_pooled_sessions(table, model.actions)).phi
+    return np.zeros((len(table), len(model.ids) if model else 0))
+
+
+def _session_at(played: _Played, user: np.ndarray, time_ms: np.ndarray) -> np.ndarray:
+    """For each purchase, its user's last session begun by then, or else their first, or else -1."""
     count = len(played.user)
     if not count:
-        return np.full(len(user), EVERYONE)
+        return np.full(len(user), -1)
     ranks = np.unique(np.concatenate([played.start_ms, time_ms]), return_inverse=True)[1]
     keys = np.concatenate([played.user, user]) * len(ranks) + ranks
     first = np.searchsorted(played.user, user)
     session = np.maximum(np.searchsorted(keys[:count], keys[count:], "right") - 1, first).clip(max=count - 1)
-    return np.where(played.user[session] == user, played.strategy[session], EVERYONE)
+    return np.where(played.user[session] == user, session, -1)
 
 
-def _typical(played: _Played, certainty: np.ndarray, strategy: int) -> list[int]:
-    """Sessions that clearly follow a strategy and are of its usual length, each from another user."""
-    rows = np.flatnonzero(played.strategy == strategy)
+def _typical(played: _Played, rows: np.ndarray, certainty: np.ndarray) -> list[int]:
+    """Of a group's sessions, some that are clearly its own and of its usual length, each another user's."""
     if not len(rows):
         return []
     oddness = np.abs(played.actions[rows] - np.median(played.actions[rows]))

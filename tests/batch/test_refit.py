@@ -5,13 +5,15 @@ import pyarrow as pa
 import pytest
 
 from playstyle.batch import refit as refit_module
-from playstyle.batch.job import NothingToFitError
+from playstyle.batch.job import NothingToFitError, RefitError
 from playstyle.batch.refit import refit
 from playstyle.batch.settings import RefitSettings
 from playstyle.models.strategies.inference import infer
+from playstyle.models.strategies.settings import StrategySettings
 from playstyle.models.strategies.synthetic import Population, adjusted_rand
 from playstyle.online.model_inputs import to_sessions
 from playstyle.storage.archive.settings import ArchiveSettings
+from playstyle.storage.models import names_in_use
 from support.archive import append, purchase, session
 from support.refit import WEIGHTS, Folder, bought, played
 
@@ -66,6 +68,55 @@ def test_ids_and_names_last_and_a_new_strategy_gets_a_new_id(fitted):
     fitted.models.rollback()
     refit(fitted.job)
     assert set(fitted.models.serving().strategies.ids) == {"s1", "s2", "s3", "s5"}
+
+
+def asking(folder, families):
+    return Folder(folder.job.folder, strategies=StrategySettings(families=families)).job
+
+
+def test_automatic_refits_keep_a_count_of_families_that_a_command_asked_for(fitted):
+    refit(asking(fitted, 1))
+    for _ in range(2):
+        report = refit(fitted.job, trigger="period")
+        assert (report.family_count, report.families_asked, report.family_changes) == (1, 1, ())
+    assert refit(fitted.job).families_asked is None
+    assert refit(fitted.job, trigger="period").families_asked is None
+
+
+def test_a_count_from_the_services_settings_goes_with_the_setting(fitted):
+    assert refit(asking(fitted, 2), trigger="period").family_count == 2
+    assert refit(fitted.job, trigger="period").families_asked is None
+
+
+def test_family_ids_are_not_reused_after_a_rollback(fitted):
+    def born():
+        return {change.id for change in refit(asking(fitted, 3)).family_changes if change.kind == "birth"}
+
+    refit(asking(fitted, 1))
+    first = born()
+    fitted.models.rollback()
+    second = born()
+    assert len(first) >= 2 and len(second) >= 2 and not first & second
+
+
+def test_a_count_that_the_data_cannot_bear_is_a_plain_failure(fitted, monkeypatch):
+    def refuse(*_, **__):
+        raise ValueError("Too few sessions for 8 families.")
+
+    monkeypatch.setattr(refit_module, "fit_strategies", refuse)
+    with pytest.raises(RefitError, match="Too few"):
+        refit(asking(fitted, 8))
+    assert fitted.models.history()[0].error.startswith("Too few") and fitted.models.serving().version == 1
+
+
+def test_a_default_name_can_be_restored_after_a_refit(fitted):
+    for id_ in "s1", "f1":
+        fitted.models.rename(id_, "Explorers")
+    refit(fitted.job)
+    assert list(names_in_use(fitted.models.serving()).values()).count("Explorers") >= 2
+    for id_ in "s1", "f1":
+        fitted.models.rename(id_, "")
+    assert "Explorers" not in names_in_use(fitted.models.serving()).values()
 
 
 def test_the_test_rows_are_new_and_the_candidate_does_not_see_them(fitted, monkeypatch):

@@ -24,9 +24,9 @@ STRATEGIES = StrategyModel(
 )
 
 
-def publish(store, version, strategies=STRATEGIES, next_id=3):
+def publish(store, version, strategies=STRATEGIES, next_id=3, next_family_id=1):
     report = Report(outcome="promoted", trigger="manual", started_ms=version, seconds=0, version=version)
-    store.publish(Model(version, strategies), report, next_id)
+    store.publish(Model(version, strategies), report, next_id, next_family_id)
 
 
 def played(population, users, seed, recorded_ms=1, strategies=None):

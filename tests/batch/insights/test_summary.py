@@ -1,6 +1,7 @@
 from collections import Counter
 from statistics import median
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -18,6 +19,7 @@ from playstyle.online.user_keys import user_key
 from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database
 from playstyle.storage.models import ModelStore
+from support.families import grouped
 
 START_MS = 20_000 * DAY_MS
 ETA = np.array([[[99.0, 1], [1, 99]], [[1, 99], [99, 1]]])
@@ -127,6 +129,56 @@ def test_an_erasure_takes_that_users_examples_and_no_others(players, tmp_path):
     stamp = models.entries.stamp()
     drop_erased(archive, models)
     assert models.entries.stamp() == stamp
+
+
+def test_a_family_has_the_figures_of_its_strategies_sessions(players):
+    def summed(of_strategy):
+        return decode(summarize(parts(players, 7), Model(3, grouped(MODEL.strategies, of_strategy))))
+
+    apart, together = summed([1, 0]), summed([0, 0])
+    assert apart.families == {"f1": apart.strategies["s4"], "f2": apart.strategies["s1"]}
+    assert apart.family_timeline.sessions == [counts[::-1] for counts in apart.timeline.sessions]
+    whole = together.families["f1"]
+    assert msgspec.structs.replace(whole, examples=(), shop=together.overall.shop) == together.overall
+    assert whole.shop.purchases == sum(profile.shop.purchases for profile in together.strategies.values())
+    assert together.family_timeline.sessions == [[sum(counts)] for counts in together.timeline.sessions]
+
+
+def test_an_erasure_reaches_the_examples_of_families(players, tmp_path):
+    database = Database(tmp_path)
+    archive, models = Archive(database), ModelStore(database)
+    models.put_insights(summarize(parts(players, 60), Model(3, grouped(MODEL.strategies, [0, 0]))))
+    before = decode(models.insights())
+    key = before.example_owners["f1"][0]
+    archive.erase([name for n in range(60) if user_key(name := f"someone-{n}") == key], 1)
+    drop_erased(archive, models)
+    assert decode(models.insights()).families["f1"].examples == before.families["f1"].examples[1:]
+    assert str(key).encode() not in models.insights()
+
+
+def test_automated_sessions_are_counted_and_in_no_profile_or_timeline(players):
+    def timed(session, gaps_ms):
+        return session | {"offsets_ms": np.cumsum(gaps_ms).astype(int).tolist()}
+
+    rng, model = np.random.default_rng(3), Model(3, grouped(MODEL.strategies, [0, 0]))
+    people = [
+        ([timed(one, rng.exponential(4000, len(one["actions"]))) for one in sessions], purchases)
+        for sessions, purchases in players
+    ]
+    times = {"start": START_MS * 1000 + 10**11, "end": START_MS * 1000 + 10**11 + 10**7}
+    script = timed({"user_id": "script", "actions": list("a" * 44), **times}, [200] * 44)
+    bought = {"user_id": "script", "timestamp": times["end"], "item": "hat"}
+    plain = decode(summarize(parts(people, 61), model))
+    mixed = decode(summarize(parts([([script], [bought]), *people], 61), model))
+    assert (plain.automated, mixed.automated) == (0, 1)
+    assert mixed.overall.shop.purchases == plain.overall.shop.purchases + 1
+    assert (mixed.timeline, mixed.family_timeline) == (plain.timeline, plain.family_timeline)
+    assert mixed.example_owners == plain.example_owners
+    for before, after in (
+        (plain.strategies["s1"], mixed.strategies["s1"]),
+        (plain.families["f1"], mixed.families["f1"]),
+    ):
+        assert (after.sessions, after.shop.purchases) == (before.sessions, before.shop.purchases)
 
 
 def test_reading_stops_at_the_cap(players, monkeypatch):

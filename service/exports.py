@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import msgspec
 import msgspec.inspect
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,6 +24,7 @@ from ..storage.archive.parts import RowKind
 from ..storage.database import Database
 from ..storage.models import ModelStore
 from ..storage.users import UserStore, stored_shard
+from .families import Family, list_families
 from .settings import Settings
 from .strategies import list_strategies
 
@@ -37,8 +37,10 @@ _STRATEGIES = pa.schema(
         ("share", pa.float64()),
         ("actions", pa.list_(pa.string())),
         ("transitions", pa.list_(pa.list_(pa.float64()))),
+        ("family", pa.string()),
     ]
 )
+_FAMILIES = pa.schema(arrow_type(msgspec.inspect.type_info(Family)))
 
 
 class Export(NamedTuple):
@@ -73,6 +75,10 @@ class Exporter:
     def strategies(self) -> Export:
         rows = msgspec.to_builtins(list_strategies(self._models.serving()))
         return Export(_STRATEGIES, (pa.Table.from_pylist([row], _STRATEGIES) for row in rows))
+
+    def families(self) -> Export:
+        rows = msgspec.to_builtins(list_families(self._models.serving()))
+        return Export(_FAMILIES, iter([pa.Table.from_pylist(rows, _FAMILIES)]))
 
     def _archived(self, kind: RowKind, schema: pa.Schema) -> Iterator[pa.Table]:
         with self._archive.view(kind) as view:
@@ -130,12 +136,13 @@ def _merged(closed: View, opened: View, low: int, high: int) -> pa.Table:
 
 
 def _assigned(table: pa.Table, model: Model) -> pa.Table:
-    """With the strategies of the serving model, in place of those given when each session closed."""
-    if model.strategies is None:
-        strategy, probability = pa.nulls(len(table), pa.string()), pa.nulls(len(table), pa.float64())
-    else:
-        phi, _ = infer(model.strategies, to_pooled_sessions(table, model.strategies.actions))
-        strategy = pa.array(model.strategies.ids).take(np.argmax(phi, axis=1))
-        probability = pa.array(phi.max(axis=1))
-    rest = table.drop_columns(["strategy", "probability"])
-    return rest.append_column("strategy", strategy).append_column("probability", probability)
+    """With the serving model's strategies and families, in place of those given as each session closed."""
+    strategy = family = pa.nulls(len(table), pa.string())
+    probability = pa.nulls(len(table), pa.float64())
+    if found := model.strategies:
+        phi, _ = infer(found, to_pooled_sessions(table, found.actions))
+        strategy, probability = pa.array(found.ids).take(phi.argmax(axis=1)), pa.array(phi.max(axis=1))
+        if found.families:
+            family = pa.array(found.families.ids).take(found.families.total(phi).argmax(axis=1))
+    assigned = {"strategy": strategy, "probability": probability, "family": family}
+    return pa.table({name: assigned.get(name, table[name]) for name in table.column_names})

@@ -14,12 +14,14 @@ class Strategy(msgspec.Struct):
     share: float
     actions: list[str]
     transitions: list[list[float]]
+    family: str | None
 
 
 def list_strategies(model: Model) -> list[Strategy]:
     """Commonest first."""
     if (found := model.strategies) is None:
         return []
+    families = found.families
     return [
         Strategy(
             found.ids[k],
@@ -27,6 +29,7 @@ def list_strategies(model: Model) -> list[Strategy]:
             float(found.shares[k]),
             list(found.actions),
             found.transitions[k].tolist(),
+            families.ids[families.of_strategy[k]] if families else None,
         )
         for k in np.argsort(-found.shares, kind="stable")
     ]

@@ -58,6 +58,12 @@ TopicOption = Annotated[
     typer.Option("--topic", metavar="NAME", help="The topic of events.  [default: playstyle.events]"),
 ]
 SeedOption = Annotated[int | None, typer.Option("--seed", min=0, metavar="N", help="Seed of the fit.")]
+FamiliesOption = Annotated[
+    int | None,
+    typer.Option(
+        "--families", min=1, max=8, metavar="N", help="Exactly N families.  [default: the fit chooses]"
+    ),
+]
 
 # Takes the work done and the work in all, which is None while it is unknown.
 Advance = Callable[[float, float | None], None]
@@ -103,6 +109,10 @@ def console(stderr: bool = False) -> Console:
 def printable(text: str) -> str:
     """A name from the data, with anything that could steer a terminal written as an escape."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def outcomes_in_words(counts: Counts) -> str:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..runtime import Runtime
     from ..settings import Settings
     from ..web.activity import Assignment
+    from ..web.leaders import Leader
 
 REFIT_SECONDS = 60
 MARKER = "demo"  # A file that says that a data folder holds simulated players.
@@ -88,6 +89,7 @@ def _run(settings: Settings, users: int, seed: int) -> None:
 def _play(runtime: Runtime, url: str, users: int, seed: int) -> None:
     from ...consumers.decoded import Decoded
     from ...consumers.transport import UnavailableError
+    from ..families import list_families
     from ..simulator.showcase import HISTORY_DAYS, Showcase
 
     out = console()
@@ -108,8 +110,11 @@ def _play(runtime: Runtime, url: str, users: int, seed: int) -> None:
             if runtime.model.version != version:
                 version = runtime.model.version
                 names = ", ".join(map(printable, _name_strategies(runtime)))
+                families = len(list_families(runtime.model))
+                grouped = f", in {families} families" if families > 1 else ""
                 out.print(
-                    f"\nModel {version} found: {names}.\nWatch them at {url}, or stop with Ctrl-C.\n",
+                    f"\nModel {version} found: {names}{grouped}.\n"
+                    f"Watch them at {url}, or stop with Ctrl-C.\n",
                     style="bold",
                 )
             latest = runtime.activity.assignments()[:1]
@@ -133,12 +138,14 @@ def _name_strategies(runtime: Runtime) -> tuple[str, ...]:
 
 
 def _in_words(change: Assignment, runtime: Runtime) -> str:
-    model = runtime.model.strategies
-    names = dict(zip(model.ids, model.names, strict=True)) if model else {}
+    from ...storage.models import names_in_use
 
-    def belief(strategy_id: str | None, probability: float | None) -> str:
-        return f"{printable(names.get(strategy_id or '', strategy_id or 'unknown'))} ({probability or 0:.0%})"
+    names = names_in_use(runtime.model)
 
-    now = f"is playing as {belief(change.session_strategy, change.session_probability)}"
-    now = now if change.session_strategy else "ended a session"
-    return f"{printable(change.user_id):>6} {now:<34} usually {belief(change.strategy, change.probability)}"
+    def belief(leader: Leader | None) -> str:
+        if leader is None:
+            return "unknown"
+        return f"{printable(names.get(leader.id, leader.id))} ({leader.probability:.0%})"
+
+    now = f"is playing as {belief(change.now.strategy)}" if change.now else "ended a session"
+    return f"{printable(change.user_id):>6} {now:<34} usually {belief(change.usually.strategy)}"

@@ -39,6 +39,7 @@ class Subject(StrEnum):
     purchases = "purchases"
     users = "users"
     strategies = "strategies"
+    families = "families"
     rejects = "rejects"
 
 
@@ -53,7 +54,7 @@ def export(
     ] = None,
     config: ConfigOption = None,
 ) -> None:
-    """Write out sessions, purchases, users, strategies or rejects.
+    """Write out sessions, purchases, users, strategies, families or rejects.
 
     Without --out they go to standard output, as JSON Lines. It works beside a running service.
     """
@@ -82,7 +83,7 @@ def export(
 def _check_role(subject: Subject, role: str) -> None:
     """In a cluster the archive is with the refit role, and users' state with the others."""
     holder = "api" if subject == Subject.users else "refit"
-    if subject != Subject.strategies and role not in ("all", holder):
+    if subject not in (Subject.strategies, Subject.families) and role not in ("all", holder):
         raise CommandError(
             f"This data folder has the role {role}. Export {subject} from one with the role {holder} or all."
         )

@@ -12,6 +12,7 @@ from .common import (
     CommandError,
     ConfigOption,
     DataOption,
+    FamiliesOption,
     FilesArgument,
     FormatOption,
     SeedOption,
@@ -58,14 +59,16 @@ def analyze(
         Path | None,
         typer.Option(metavar="FILE", dir_okay=False, help="The HTML report.  [default: DIR/report.html]"),
     ] = None,
+    families: FamiliesOption = None,
     seed: SeedOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Find the strategies in event files, and write a report."""
-    settings = load_settings(config, data, format, {"refit.seed": seed})
+    """Find the families and strategies in event files, and write a report."""
+    settings = load_settings(config, data, format, {"refit.seed": seed, "strategies.families": families})
     from ..web.report import write_report
+    from .findings import print_findings
     from .refit import refit_now
-    from .summary import print_findings, print_holdings
+    from .summary import print_holdings
 
     result = ingest_files(files, settings)
     fit = refit_now(settings)
@@ -74,7 +77,7 @@ def analyze(
     report = report or settings.report
     report.parent.mkdir(parents=True, exist_ok=True)
     write_report(settings, report, result.counts if result.counts.received else None)
-    console().print(f"\nThe report, with a picture of each strategy: {report}", soft_wrap=True)
+    console().print(f"\nThe report, with a picture of each way to play: {report}", soft_wrap=True)
 
 
 def ingest_files(files: Sequence[Path], settings: Settings) -> Ingested:

@@ -1,4 +1,4 @@
-"""`playstyle models`: list the versions, name strategies, pin and roll back."""
+"""`playstyle models`: list the versions, name families and strategies, pin and roll back."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ import typer
 from .common import ConfigOption, DataOption, console, load_settings, open_existing, printable
 
 if TYPE_CHECKING:
+    from ...online.model import Model
     from ...storage.models import ModelStore
     from ...storage.reports import Report, Verdict
 
-app = typer.Typer(help="List the model versions, name strategies, pin and roll back.")
+app = typer.Typer(help="List the model versions, name families and strategies, pin and roll back.")
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -39,7 +40,7 @@ def _models(
 def list_models(
     context: typer.Context, data: DataOption = None, config: ConfigOption = None, json: JsonOption = False
 ) -> None:
-    """The latest refits and the serving strategies. This is what `playstyle models` alone does."""
+    """The latest refits, and the serving families and strategies. `playstyle models` alone does this."""
     store = _store(context, data, config)
     if json or context.obj.json:
         _print_json(store)
@@ -50,17 +51,17 @@ def list_models(
 @app.command()
 def name(
     context: typer.Context,
-    strategy: Annotated[str, typer.Argument(help="Its id, such as s3.")],
+    id_: Annotated[str, typer.Argument(metavar="ID", help="Such as f1 or s3.")],
     name: Annotated[str, typer.Argument(help='The name; "" restores the default.')],
     data: DataOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Name a strategy. The name outlives refits."""
+    """Name a family or a strategy. The name outlives refits."""
+    from ...storage.models import names_in_use
+
     store = _store(context, data, config)
-    store.rename(strategy, name)
-    strategies = store.serving().strategies
-    assert strategies is not None
-    console().print(f"{strategy} is now {printable(strategies.names[strategies.ids.index(strategy)])}.")
+    store.rename(id_, name)
+    console().print(f"{id_} is now {printable(names_in_use(store.serving())[id_])}.")
 
 
 @app.command()
@@ -94,20 +95,23 @@ def _store(context: typer.Context, data: Path | None, config: Path | None) -> Mo
     return ModelStore(open_existing(load_settings(config or outer.config, data or outer.data)))
 
 
-def _strategies(store: ModelStore) -> list[tuple[str, str, float]]:
-    model = store.serving().strategies
-    return list(zip(model.ids, model.names, model.shares.tolist(), strict=True)) if model else []
-
-
 def _print_json(store: ModelStore) -> None:
     import msgspec
 
+    from ..families import list_families
+    from ..strategies import list_strategies
+
+    model = store.serving()
     document = {
         "serving": store.serving_version(),
         "pinned": store.pinned(),
         "versions": store.versions(),
         "rolled_back": sorted(store.rolled_back()),
-        "strategies": [dict(zip(("id", "name", "share"), row, strict=True)) for row in _strategies(store)],
+        "families": list_families(model),
+        "strategies": [
+            {"id": each.id, "name": each.name, "share": each.share, "family": each.family}
+            for each in list_strategies(model)
+        ],
         "refits": store.history(),
     }
     typer.echo(msgspec.json.encode(document))
@@ -143,12 +147,30 @@ def _print_tables(store: ModelStore) -> None:
     console().print(refits)
     if error := reports[max(reports)].error:
         console().print(f"\nThe last refit failed: {printable(error)}")
-    if strategies := _strategies(store):
-        table = Table("Strategy", Column("Share", justify="right"), "Name", box=None, pad_edge=False)
-        for strategy_id, title, share in strategies:
-            table.add_row(strategy_id, f"{share:.1%}", printable(title))
-        console().print()
-        console().print(table)
+    _print_serving(store.serving())
+
+
+def _print_serving(model: Model) -> None:
+    from rich.table import Column, Table
+
+    from ..families import list_families
+    from ..strategies import list_strategies
+    from .findings import stability_text
+
+    families, strategies = (
+        Table(first, Column("Share", justify="right"), third, "Name", box=None, pad_edge=False)
+        for first, third in (("Family", "Stability"), ("Strategy", "Family"))
+    )
+    listed = list_families(model)
+    for family in listed:
+        stability = stability_text(family.stability) if len(listed) > 1 else "-"
+        families.add_row(family.id, f"{family.share:.1%}", stability, printable(family.name))
+    for each in list_strategies(model):
+        strategies.add_row(each.id, f"{each.share:.1%}", each.family or "-", printable(each.name))
+    for table in families, strategies:
+        if table.row_count:
+            console().print()
+            console().print(table)
 
 
 def _state(store: ModelStore, report: Report) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from .common import (
     ConfigOption,
     DataOption,
+    FamiliesOption,
     SeedOption,
     console,
     load_settings,
@@ -15,15 +16,21 @@ from .common import (
 )
 
 if TYPE_CHECKING:
+    from ...models.strategies.families import Change
     from ...storage.reports import Report, Verdict
     from ..settings import Settings
 
 
-def refit(data: DataOption = None, seed: SeedOption = None, config: ConfigOption = None) -> None:
+def refit(
+    data: DataOption = None,
+    families: FamiliesOption = None,
+    seed: SeedOption = None,
+    config: ConfigOption = None,
+) -> None:
     """Fit the models to the archive now. A running service takes up the result by itself."""
     from ...storage.models import ModelStore
 
-    settings = load_settings(config, data, options={"refit.seed": seed})
+    settings = load_settings(config, data, options={"refit.seed": seed, "strategies.families": families})
     models = ModelStore(open_existing(settings))
     report = refit_now(settings)
     for line in describe(report):
@@ -35,9 +42,20 @@ def refit(data: DataOption = None, seed: SeedOption = None, config: ConfigOption
 def refit_now(settings: Settings) -> Report:
     """Run a refit in this process, with a progress bar."""
     from ...batch.refit import refit
+    from ...storage.models import ModelStore
 
+    models = ModelStore(open_existing(settings))
+    before = models.report(models.serving_version())
     with progress_bar("Fitting") as advance:
-        return refit(settings.refit_job, advance)
+        report = refit(settings.refit_job, advance)
+    if report.version and before and before.families_asked and not report.families_asked:
+        console(stderr=True).print(
+            f"The model before this one was fitted with --families {before.families_asked}. This time the fit"
+            " chose; to keep a count, give the option each time or set strategies.families.",
+            style="yellow",
+            soft_wrap=True,
+        )
+    return report
 
 
 def describe(report: Report) -> list[str]:
@@ -46,14 +64,22 @@ def describe(report: Report) -> list[str]:
         f"{made}: {report.sessions:,} sessions and {report.purchases:,} purchases "
         f"of {report.users:,} users, in {report.seconds:.1f} s."
     ]
+    if report.strategies and report.strategies.promoted:
+        how = "as asked" if report.families_asked else "chosen by the fit"
+        lines += [f"Families ({report.family_count}): {how}.", *_changes(report.family_changes)]
     if report.strategies:
         lines.append(f"Strategies ({report.strategy_count}): {_judgement(report.strategies)}")
-    for kind, title in ("birth", "New"), ("merge", "Merged"), ("retirement", "Retired"):
-        ids = [f"{c.id} into {c.into}" if c.into else c.id for c in report.changes if c.kind == kind]
-        if ids:
-            lines.append(f"  {title}: {', '.join(ids)}")
+        lines += _changes(report.changes)
     if report.choices:
         lines.append(f"Choices: {_judgement(report.choices)}")
+    return lines
+
+
+def _changes(changes: tuple[Change, ...]) -> list[str]:
+    lines = []
+    for kind, title in ("birth", "New"), ("merge", "Merged"), ("retirement", "Retired"):
+        if ids := [f"{c.id} into {c.into}" if c.into else c.id for c in changes if c.kind == kind]:
+            lines.append(f"  {title}: {', '.join(ids)}")
     return lines
 
 

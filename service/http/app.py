@@ -27,7 +27,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
     if runtime.answers_users:
         users.add_routes(app.router, runtime)  # First, because routes are tried in order.
         events.add_routes(app.router, runtime)
-        strategies.add_naming_route(app.router, runtime)
+        strategies.add_naming_routes(app.router, runtime)
         page.add_routes(app.router, runtime)
     strategies.add_routes(app.router, runtime)
     health.add_routes(app.router, runtime, access)

@@ -44,7 +44,7 @@ def add_routes(router: APIRouter, runtime: Runtime) -> None:
 
     @route(router, "GET", "/v1/insights/strategies", describe(StrategyOverview))
     async def get_strategy_overview(request: Request) -> Response:
-        """For the web page: each strategy's picture and figures, shares over time, and moves."""
+        """For the web page: each family's and strategy's picture and figures, and trends."""
         body = await asyncio.to_thread(lambda: encoded_overview(runtime.models.entries.stamp()))
         return Response(body, headers=_PRIVATE, media_type=JSON)
 

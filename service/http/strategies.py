@@ -1,4 +1,4 @@
-"""`/v1/strategies`: the serving model's strategies, and their names."""
+"""`/v1/strategies` and `/v1/families`: those of the serving model, and their names."""
 
 import asyncio
 from functools import lru_cache
@@ -8,7 +8,8 @@ from fastapi import APIRouter, Request, Response
 
 from ...online.model import Model
 from ...storage.model_entries import UnconfirmedError
-from ...storage.models import NAME_LENGTH, ModelError
+from ...storage.models import NAME_LENGTH, ModelError, names_in_use
+from ..families import Family, list_families
 from ..runtime import Runtime
 from ..strategies import Strategy, list_strategies
 from .bodies import JSON, ApiError, describe, json_response, read_json
@@ -22,6 +23,13 @@ class Strategies(msgspec.Struct):
 
     model_version: int
     strategies: list[Strategy]
+
+
+class FamilyList(msgspec.Struct):
+    """Empty before the first model, and for one from a release without families."""
+
+    model_version: int
+    families: list[Family]
 
 
 class Name(msgspec.Struct, forbid_unknown_fields=True):
@@ -43,31 +51,42 @@ def add_routes(router: APIRouter, runtime: Runtime) -> None:
         await started(runtime)
         return Response(await asyncio.to_thread(_encoded, runtime.model), media_type=JSON)
 
+    @route(router, "GET", "/v1/families", describe(FamilyList))
+    async def get_families(request: Request) -> Response:
+        """The families of the serving model, commonest first."""
+        await started(runtime)
+        model = runtime.model
+        return json_response(FamilyList(model.version, list_families(model)))
 
-def add_naming_route(router: APIRouter, runtime: Runtime) -> None:
+
+def add_naming_routes(router: APIRouter, runtime: Runtime) -> None:
     errors = {
-        404: "No such strategy.",
+        404: "The serving model has no such id.",
         422: f"The body is not valid, or the name has over {NAME_LENGTH} characters.",
     }
 
     @route(router, "PATCH", "/v1/strategies/{id}", describe(Name, Name, errors, _ID))
     async def rename_strategy(request: Request) -> Response:
         """Name a strategy of the serving model. The name lasts across refits. Gives the name now in use."""
+        return await rename(request)
+
+    @route(router, "PATCH", "/v1/families/{id}", describe(Name, Name, errors, _ID))
+    async def rename_family(request: Request) -> Response:
+        """Name a family of the serving model. The name lasts across refits. Gives the name now in use."""
+        return await rename(request)
+
+    async def rename(request: Request) -> Response:
         wanted = await read_json(request, Name)
         return json_response(
             await asyncio.to_thread(_rename, runtime, request.path_params["id"], wanted.name)
         )
 
 
-def _rename(runtime: Runtime, strategy_id: str, name: str | None) -> Name:
-    def names() -> dict[str, str]:
-        strategies = runtime.models.serving().strategies
-        return dict(zip(strategies.ids, strategies.names, strict=True)) if strategies else {}
-
+def _rename(runtime: Runtime, id_: str, name: str | None) -> Name:
     try:
-        runtime.rename(strategy_id, name)
+        runtime.rename(id_, name)
     except UnconfirmedError as error:
         raise ApiError(503, str(error)) from None
     except ModelError as error:
-        raise ApiError(422 if strategy_id in names() else 404, str(error)) from None
-    return Name(names().get(strategy_id))
+        raise ApiError(422 if id_ in names_in_use(runtime.models.serving()) else 404, str(error)) from None
+    return Name(names_in_use(runtime.models.serving()).get(id_))

@@ -13,6 +13,7 @@ from ...consumers.transport import Commit
 from ...online.answers import UserAnswer
 from ...online.counts import Counts
 from ...online.engine.step import Step
+from .leaders import Leaders
 
 SLOT_SECONDS = 5
 SLOTS = 180
@@ -27,11 +28,10 @@ class Assignment(msgspec.Struct, frozen=True):
     serial: int
     time_ms: int
     user_id: str
-    strategy: str | None
-    probability: float | None
-    session_actions: int | None  # The rest is None when no session is open.
-    session_strategy: str | None
-    session_probability: float | None
+    automated: bool
+    usually: Leaders
+    session_actions: int | None  # This and `now` are None when no session is open.
+    now: Leaders | None
 
 
 class Rate(msgspec.Struct, frozen=True):
@@ -134,11 +134,10 @@ def _assignment(serial: int, time_ms: int, answer: UserAnswer) -> Assignment:
         serial,
         time_ms,
         answer.user_id,
-        answer.strategy,
-        answer.strategies.get(answer.strategy or ""),
+        answer.automated,
+        Leaders.of(answer.families, answer.strategies),
         session and session.actions,
-        session and session.strategy,
-        session and session.strategies.get(session.strategy or ""),
+        session and Leaders.of(session.families, session.strategies),
     )
 
 

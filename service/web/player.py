@@ -3,14 +3,17 @@
 from collections import Counter
 
 import msgspec
+import numpy as np
 
 from ...batch.insights.records import Example
 from ...models.choice import preference_edges
 from ...models.strategies.explain import explain_user
+from ...models.strategies.model import StrategyModel
 from ...online.answers import UserAnswer
 from ...online.model import Model
 from ...online.player import Player
 from ...online.shop import Visit
+from .leaders import Leaders
 from .strategies import Contrast
 
 GRAPH_ITEMS = 14
@@ -22,8 +25,7 @@ class PlayedSession(msgspec.Struct, frozen=True):
     start_ms: int
     seconds: float
     open: bool
-    strategy: str | None
-    probability: float | None
+    leaders: Leaders
     beginning: Example
 
 
@@ -69,8 +71,7 @@ def player_details(player: Player, model: Model) -> PlayerDetails:
             each.first_us // 1000,
             (each.last_us - each.first_us) / 1e6,
             each.open,
-            ids[each.phi.index(max(each.phi))] if ids else None,
-            max(each.phi, default=None),
+            _leaders(model.strategies, each.phi),
             Example.of(each.actions),
         )
         for each in reversed(played)
@@ -83,6 +84,13 @@ def player_details(player: Player, model: Model) -> PlayerDetails:
     return PlayerDetails(
         answer, [Contrast.of(step) for step in reasons], sessions, latest, purchases, preferences
     )
+
+
+def _leaders(model: StrategyModel | None, phi: list[float]) -> Leaders:
+    by_family = {}
+    if model and model.families:
+        by_family = dict(zip(model.families.ids, model.families.total(np.array(phi)).tolist(), strict=True))
+    return Leaders.of(by_family, dict(zip(model.ids if model else (), phi, strict=True)))
 
 
 def _preferences(edges: list[tuple[str, str]], bought: list[str]) -> Preferences:

@@ -1,4 +1,6 @@
-"""The documents about the models: each strategy as the page draws it, and the history of refits."""
+"""The documents about the models: families and strategies as the page draws them, and past refits."""
+
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -8,6 +10,7 @@ from ...models.strategies.explain import Transition, distinctive_transitions
 from ...models.strategies.model import StrategyModel
 from ...storage.models import ModelStore
 from ...storage.reports import Report
+from ..families import Family, list_families, stability_word, why_ungrouped
 
 MAX_ACTIONS = 30
 RARE_ACTION = 0.004  # Of a strategy's steps. Like the paper's Figure 4, the picture leaves out the unvisited.
@@ -49,8 +52,17 @@ class Portrait(msgspec.Struct, frozen=True):
     distinctive: list[Contrast]
 
 
+class FamilyPortrait(Portrait, frozen=True):
+    strategies: list[str]  # Commonest first.
+    members: list[Portrait]  # Those, if several: each with its share of the family, and against the rest.
+    stability: float | None
+    stability_word: str
+
+
 class StrategyOverview(msgspec.Struct, frozen=True):
     model_version: int
+    families: list[FamilyPortrait]
+    ungrouped: str | None  # What to say if there are strategies, but not two families.
     strategies: list[Portrait]
     assumed_offers: int
     insights: Insights | None  # As of the last refit, so after a rollback it may be about another version.
@@ -67,17 +79,35 @@ def strategy_overview(models: ModelStore) -> StrategyOverview:
     strategies = model.strategies
     portraits = [_portrait(strategies, k) for k in range(len(strategies.ids))] if strategies else []
     insights = msgspec.structs.replace(decode(stored), example_owners={}) if stored else None
-    return StrategyOverview(model.version, portraits, model.choice.assumed_offers, insights)
+    families = [_family_portrait(strategies, each) for each in list_families(model)] if strategies else []
+    ungrouped = why_ungrouped(model, models.report(model.version))
+    return StrategyOverview(
+        model.version, families, ungrouped, portraits, model.choice.assumed_offers, insights
+    )
 
 
 def history(models: ModelStore) -> History:
     return History(models.serving_version(), models.pinned() is not None, models.history())
 
 
+def _family_portrait(model: StrategyModel, family: Family) -> FamilyPortrait:
+    portrait = _portrait(model.by_family, model.by_family.ids.index(family.id))
+    shares = model.shares * np.isin(model.ids, family.strategies) + 1e-12
+    within = replace(model, shares=shares / shares.sum())
+    several = len(family.strategies) > 1
+    return FamilyPortrait(
+        **msgspec.structs.asdict(portrait),
+        strategies=family.strategies,
+        members=[_portrait(within, model.ids.index(id_)) for id_ in family.strategies if several],
+        stability=None if family.stability is None else round(family.stability, 2),
+        stability_word=stability_word(family.stability),
+    )
+
+
 def _portrait(model: StrategyModel, strategy: int) -> Portrait:
     distinctive = distinctive_transitions(model, strategy, DISTINCTIVE)
-    shares = model.flows[strategy].sum(axis=1)
-    usual = model.shares @ model.flows.sum(axis=2) + 1e-9
+    shares = model.action_shares[strategy]
+    usual = model.shares @ model.action_shares + 1e-9
     telling = np.isin(
         model.actions, [name for step in distinctive[:3] for name in (step.source, step.target)]
     )

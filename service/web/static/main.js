@@ -7,14 +7,14 @@ import { OverviewContext, link, makeOverview } from "app/overview.js";
 import { Icon, Loaded, Problem } from "app/parts/basics.js";
 import { Notices } from "app/parts/notices.js";
 import { source, useLoaded } from "app/source.js";
+import { Families, Family } from "app/views/families.js";
 import { Intake } from "app/views/intake.js";
 import { Live } from "app/views/live.js";
 import { Models } from "app/views/models.js";
 import { Player } from "app/views/player.js";
 import { Players } from "app/views/players.js";
 import { Shop } from "app/views/shop.js";
-import { Strategies } from "app/views/strategies.js";
-import { Strategy } from "app/views/strategy.js";
+import { Strategies, Strategy } from "app/views/strategies.js";
 import { Trends } from "app/views/trends.js";
 
 const THEME = "playstyle.theme";
@@ -22,6 +22,7 @@ const POLL_MS = 1500;
 
 const VIEWS = [
   source.isLive && { path: "live", title: "Live", All: Live },
+  { path: "families", title: "Families", All: Families, One: Family },
   { path: "strategies", title: "Strategies", All: Strategies, One: Strategy },
   { path: "trends", title: "Trends", All: Trends },
   { path: "players", title: "Players", All: Players, One: Player },

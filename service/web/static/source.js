@@ -37,8 +37,8 @@ const service = {
   models: () => request("v1/insights/models"),
   player: (id) => request(`v1/insights/user?${new URLSearchParams({ id })}`),
   choice: (id, offer) => request(`v1/users/${encodeURIComponent(id)}/choice`, "POST", offer),
-  rename: (id, name, token) =>
-    request(`v1/strategies/${encodeURIComponent(id)}`, "PATCH", { name }, token || undefined),
+  rename: (level, id, name, token) =>
+    request(`v1/${level}/${encodeURIComponent(id)}`, "PATCH", { name }, token || undefined),
   hasToken: () => sessionStorage.getItem(TOKEN) !== null,
   signOut: () => sessionStorage.removeItem(TOKEN),
   async signIn(token) {

@@ -19,10 +19,11 @@ from playstyle.storage.models import ModelStore
 from support.service_games import comparable, expected_sessions, play, write_events
 
 FIELDS = {
-    "sessions": "id revision user_id session_id start end actions open strategy probability",
+    "sessions": "id revision user_id session_id start end actions open strategy probability family automated",
     "purchases": "user_id timestamp item offered category",
     "users": "user_id known model_version actions sessions purchases strategy strategies current_session",
-    "strategies": "id name share actions transitions",
+    "strategies": "id name share actions transitions family",
+    "families": "id name share strategies stability",
     "rejects": "reason raw",
 }
 
@@ -106,7 +107,9 @@ def test_a_clusters_folder_says_which_role_holds_what_it_lacks(invoke, tmp_path)
     (tmp_path / "role").write_text("worker")
     assert "role refit or all" in invoke("export", "sessions", "--data", tmp_path).stderr
     assert "role api or all" in invoke("export", "users", "--data", tmp_path).stderr
-    assert invoke("export", "strategies", "--data", tmp_path).returncode == 0
+    assert {invoke("export", what, "--data", tmp_path).returncode for what in ("strategies", "families")} == {
+        0
+    }
 
 
 def test_a_failed_export_leaves_the_earlier_file(tmp_path):

@@ -26,6 +26,7 @@ def bearer(token):
         ("GET", "/v1/users/u1", "read"),
         ("POST", "/v1/users/u1/choice", "read"),
         ("GET", "/v1/strategies", "read"),
+        ("GET", "/v1/families", "read"),
         ("GET", "/v1/insights/activity", "read"),
         ("GET", "/metrics", "read"),
         ("DELETE", "/v1/users/u1", "admin"),

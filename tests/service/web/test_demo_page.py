@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from support.pages import assert_readable, assert_sound, go, graphs, panel
 from support.service import Service
 
-VIEWS = ("Live", "Strategies", "Trends", "Players", "Shop", "Models", "Intake")
+VIEWS = ("Live", "Families", "Strategies", "Trends", "Players", "Shop", "Models", "Intake")
 PLANTED = {"Expert", "Explorer", "Farmer", "Masher", "Socialite", "Trader"}
 
 
@@ -106,6 +106,8 @@ def test_trends_open_on_the_patch_day(demo, visit):
     split = page.get_by_role("combobox", name="Before and after")
     assert split.evaluate("select => select.selectedIndex") == 13
     largest_shift = panel(page, "What changed").locator("tbody tr").first
+    for by_strategy in page.get_by_role("button", name="By strategy").all():
+        by_strategy.click()
     expect(largest_shift).to_contain_text(re.compile(r"Trader.*\+\d\d"))
     expect(panel(page, "Who moved").locator("tbody tr").first).to_contain_text("Trader")
     split.select_option(index=3)

@@ -81,6 +81,6 @@ def test_analyze_tells_in_the_terminal_and_in_the_report_until_its_advice_is_tak
     assert all(words in told for words in advice)
     (tmp_path / "mended.toml").write_text(" = ".join(advice))
     told, page = analyze("mended", chests(range(FULL + 250)), "--config", tmp_path / "mended.toml")
-    expect(page.locator("main")).to_contain_text("1 way to play")
+    expect(page.locator("main")).to_contain_text("only one way to play")
     assert "beyond the first" not in told and "kept without" not in told
     assert page.get_by_role("note").count() == 0

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from support.pages import assert_readable, assert_sound, go, graphs, panel
 from support.service import playstyle
 
-VIEWS = ("Trends", "Players", "Shop", "Models", "Intake", "Strategies")
+VIEWS = ("Trends", "Players", "Shop", "Models", "Intake", "Families", "Strategies")
 
 
 def analyze(events, folder):
@@ -77,6 +77,7 @@ def test_starcraft_build_orders_stay_readable(real_data, tmp_path, visit):
     [
         ({"event": "purchase", "item": "hat"}, "Shop", "no record of what was offered"),
         ({"event": "jump"}, "Strategies", "1 way to play"),
+        ({"event": "jump"}, "Families", "only one way to play"),
     ],
 )
 def test_the_barest_logs_give_a_sound_report(tmp_path, visit, event, view, text):

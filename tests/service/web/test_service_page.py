@@ -38,7 +38,7 @@ def assert_names_are_text(page, home):
     assert sorted(panel(page, "Best sellers").locator("td .name").all_inner_texts()) == sorted(NAMES)
     go(page, "Intake")
     expect(panel(page, "Latest rejects")).to_contain_text("<img src=x")
-    for view in ("Trends", "Models", "Players"):
+    for view in ("Families", "Trends", "Models", "Players"):
         go(page, view)
         assert_sound(page)
     for name in NAMES:
@@ -69,7 +69,7 @@ def test_a_new_service_with_tokens_from_empty_to_offline(start_service, visit):
     page.keyboard.press("Enter")
 
     expect(panel(page, "Send your first events")).to_be_visible()
-    for view in ("Players", "Shop", "Models", "Intake", "Trends", "Strategies"):
+    for view in ("Players", "Shop", "Models", "Intake", "Trends", "Families", "Strategies"):
         go(page, view)
         expect(page.locator(".empty").first).to_be_visible()
         assert_sound(page)

@@ -6,6 +6,7 @@ import { html } from "app/html.js";
 
 const ICONS = {
   live: "M3 12h4l3-8 4 16 3-8h4",
+  families: "M4 4h7v7H4zM13 4h7v7h-7zM4 13h7v7H4zM13 13h7v7h-7z",
   strategies:
     "M4 6a2 2 0 1 0 4 0 2 2 0 1 0-4 0M16 12a2 2 0 1 0 4 0 2 2 0 1 0-4 0M4 18a2 2 0 1 0 4 0 2 2 0 1 0-4 0M8 7l8 4M8 17l8-4M6 8v8",
   trends: "M4 4v16h16M8 15l4-5 3 3 5-6",
@@ -97,19 +98,27 @@ export const Meter = ({ value, colour = "var(--accent)", text = percent(value) }
     <span class="track"><i style=${{ width: `${100 * (value ?? 0)}%`, background: colour }} /></span><b>${text}</b>
   </span>`;
 
-export function StrategyTag({ id, plain = false }) {
+// A family or a strategy, by its colour and name.
+export function Tag({ id, plain = false }) {
   const overview = useOverview();
   const name = overview.name(id);
   const inside = html`<i style=${{ background: overview.colour(id) }} /><span>${name}</span>`;
   return overview.find(id) && !plain
-    ? html`<a class="tag" href=${link("strategies", id)} title=${name}>${inside}</a>`
+    ? html`<a class="tag" href=${overview.link(id)} title=${name}>${inside}</a>`
     : html`<span class="tag">${inside}</span>`;
 }
 
 // A name from the data. It may be cut off, so its tooltip has all of it.
 export const Name = ({ text }) => html`<span class="name" title=${text}>${text}</span>`;
 
-export const PlayerLink = ({ id }) => html`<a class="name" href=${link("players", id)} title=${id}>${id}</a>`;
+const PlayerLink = ({ id }) => html`<a class="name" href=${link("players", id)} title=${id}>${id}</a>`;
+
+export const AutomatedBadge = () =>
+  html`<span class="badge warn" title="Judged by the pace and regularity of the actions">Automated</span>`;
+
+// A link to a player, with a mark if their play looks automated.
+export const PlayerTag = ({ user }) =>
+  html`<span class="belief player"><${PlayerLink} id=${user.user_id} />${user.automated && html`<${AutomatedBadge} />`}</span>`;
 
 // Each row is [label, fraction, colour].
 export const Bars = ({ rows }) => html`
@@ -118,10 +127,10 @@ export const Bars = ({ rows }) => html`
     </li>`,
   )}</ul>`;
 
-export function StrategyBars({ shares, limit = 6 }) {
+export function ShareBars({ shares, limit = 6 }) {
   const overview = useOverview();
   const leading = d3.sort(Object.entries(shares), ([, share]) => -share).slice(0, limit);
-  const rows = leading.map(([id, share]) => [html`<${StrategyTag} id=${id} />`, share, overview.colour(id)]);
+  const rows = leading.map(([id, share]) => [html`<${Tag} id=${id} />`, share, overview.colour(id)]);
   return html`<${Bars} rows=${rows} />`;
 }
 

@@ -1,4 +1,4 @@
-// Ribbons from players' strategies in one period to their strategies in the next.
+// Ribbons from players' families or strategies in one period to those in the next.
 import { useState } from "preact/hooks";
 import { count, plural } from "app/format.js";
 import { html } from "app/html.js";
@@ -70,7 +70,7 @@ export function Flows({ flows, width }) {
     );
   return html`
     <svg class="flows" width=${width} height=${Math.max(before.bottom, after.bottom)} role="img"
-      aria-label="Players' strategies before and after">
+      aria-label="How players played before and after">
       <text class="side" x=${left} y="12">Before</text><text class="side" x=${right + BAR} y="12" text-anchor="end">
         After</text>
       ${flows.map(ribbon)} ${side(before, "from", left, margin > 0)} ${side(after, "to", right, margin === 0)}

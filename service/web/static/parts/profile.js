@@ -1,4 +1,4 @@
-// What the archive says about a strategy's sessions, and how fresh that is.
+// What the archive says about a family's or a strategy's sessions, and how fresh that is.
 import { useOverview } from "app/overview.js";
 import { count, date, decimal, duration, moment, percent, plural, ratio } from "app/format.js";
 import { html } from "app/html.js";
@@ -21,7 +21,7 @@ export function profileFigures(profile, overall) {
 
 export function Examples({ profile }) {
   if (!profile?.examples.length)
-    return html`<p class="muted">None of the sessions that were read leads with this strategy.</p>`;
+    return html`<p class="muted">None of the sessions that were read leads with it.</p>`;
   return profile.examples.map((example) => html`<${Runs} runs=${example.runs} total=${example.actions} />`);
 }
 
@@ -33,6 +33,19 @@ export function Provenance() {
     <p class="caption">
       From ${players}, ${date(insights.first_ms)} to ${date(insights.last_ms)}. Lengths are medians; times are in UTC.
       ${source.isLive && ` Brought up to date at each refit, last on ${moment(insights.computed_ms)}.`}
+    </p>`;
+}
+
+export function Automated() {
+  const { insights } = useOverview();
+  if (!insights?.automated) return null;
+  const { automated, overall, sampled } = insights;
+  const all = overall.sessions;
+  return html`
+    <p class="muted automated">
+      <strong>${count(automated)} of ${plural(all, sampled ? "sampled session" : "session")} (${percent(automated / all)})
+      ${automated === 1 ? " looks" : " look"} automated</strong>, by the pace and regularity of the actions. Shares, figures
+      and examples leave such play out.
     </p>`;
 }
 

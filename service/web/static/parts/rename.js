@@ -1,11 +1,11 @@
-// A strategy's name, which can be edited in place on the live page.
+// A family's or a strategy's name, which can be edited in place on the live page.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { useOverview } from "app/overview.js";
 import { html } from "app/html.js";
 import { Icon, Problem } from "app/parts/basics.js";
 import { source } from "app/source.js";
 
-function NameForm({ strategy, onClose }) {
+function NameForm({ group, onClose }) {
   const overview = useOverview();
   const input = useRef();
   const [{ saving, error, needsToken }, setState] = useState({});
@@ -16,7 +16,7 @@ function NameForm({ strategy, onClose }) {
     const form = new FormData(event.target);
     setState({ saving: true, needsToken });
     try {
-      await source.rename(strategy.id, form.get("name"), form.get("token")?.trim());
+      await source.rename(overview.levelOf(group.id).path, group.id, form.get("name"), form.get("token")?.trim());
       overview.reload();
       onClose();
     } catch (error) {
@@ -25,7 +25,7 @@ function NameForm({ strategy, onClose }) {
   }
   return html`
     <form class="rename" onSubmit=${save} onKeyDown=${(event) => event.key === "Escape" && onClose()}>
-      <input ref=${input} name="name" aria-label="Name" defaultValue=${strategy.name} maxlength="80" autocomplete="off"
+      <input ref=${input} name="name" aria-label="Name" defaultValue=${group.name} maxlength="80" autocomplete="off"
         placeholder="Leave empty for the automatic name" />
       ${
         needsToken &&
@@ -39,18 +39,18 @@ function NameForm({ strategy, onClose }) {
 }
 
 // `children` is the heading that shows the name.
-export function Renamable({ strategy, children }) {
+export function Renamable({ group, children }) {
   const [editing, setEditing] = useState(null);
   const button = useRef();
   useLayoutEffect(() => void (editing === false && button.current.focus()), [editing]);
-  if (editing) return html`<${NameForm} strategy=${strategy} onClose=${() => setEditing(false)} />`;
+  if (editing) return html`<${NameForm} group=${group} onClose=${() => setEditing(false)} />`;
   return html`
     <div class="renamable">
       ${children}
       ${
         source.isLive &&
         html`
-        <button ref=${button} class="quiet" aria-label="Rename ${strategy.name}" title="Rename"
+        <button ref=${button} class="quiet" aria-label="Rename ${group.name}" title="Rename"
           onClick=${() => setEditing(true)}>
           <${Icon} name="rename" />
         </button>`

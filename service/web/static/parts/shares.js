@@ -1,4 +1,4 @@
-// Strategies' shares of the sessions in each period.
+// Families' or strategies' shares of the sessions in each period.
 import { useOverview } from "app/overview.js";
 import { DAY, date, moment, percent, plural } from "app/format.js";
 import { html } from "app/html.js";
@@ -13,10 +13,12 @@ export function Shares({ timeline, chosen, onPick, height = 300 }) {
   const overview = useOverview();
   const at = (period) => new Date(periodStart(timeline, period));
   const totals = timeline.sessions.map((counts) => d3.sum(counts));
+  const series = d3.sort(timeline.series, overview.rank);
   const cells = timeline.sessions.flatMap((counts, period) =>
-    counts.flatMap((sessions, n) =>
-      sessions ? { period, sessions, id: timeline.series[n], share: sessions / totals[period] } : [],
-    ),
+    series.flatMap((id) => {
+      const sessions = counts[timeline.series.indexOf(id)];
+      return sessions ? { period, sessions, id, share: sessions / totals[period] } : [];
+    }),
   );
   const spanning = (period) => ({ x1: (d) => at(period(d)), x2: (d) => at(period(d) + 1), insetRight: 1 });
   const opacity = (period) => (!chosen || (period >= chosen.first && period < chosen.end) ? 0.92 : 0.4);
@@ -89,10 +91,10 @@ export function Shares({ timeline, chosen, onPick, height = 300 }) {
     ],
   });
   return html`
-    <${Legend} entries=${timeline.series.map((id) => [overview.name(id), overview.colour(id)])} />
+    <${Legend} entries=${series.map((id) => [overview.name(id), overview.colour(id)])} />
     <div>
-      <${Chart} label="Each strategy's share of sessions over time" options=${shares}
-        keys=${[overview, chosen?.first, chosen?.split, chosen?.end]} />
+      <${Chart} label="Shares of sessions over time" options=${shares}
+        keys=${[overview, timeline, chosen?.first, chosen?.split, chosen?.end]} />
       ${chosen && html`<${Chart} label="Sessions over time" options=${volume} keys=${[overview]} />`}
     </div>`;
 }

@@ -1,4 +1,4 @@
-// A strategy's transitions: as the graph of Virtanen et al.'s Figure 4, and as a list.
+// A strategy's or a family's transitions: as the graph of Virtanen et al.'s Figure 4, and as a list.
 import { decimal, percent, plural } from "app/format.js";
 import { html } from "app/html.js";
 import { Graph } from "app/parts/graph.js";
@@ -7,12 +7,12 @@ import { arrange, heightFor } from "app/parts/layout.js";
 const THRESHOLD = 0.05;
 const MARKED = 3;
 
-// A strategy's commonest actions and those that set it apart, with the transitions among them.
-function outline(strategy, limit) {
-  const marked = strategy.distinctive.slice(0, MARKED);
+// A group's commonest actions and those that set it apart, with the transitions among them.
+function outline(group, limit) {
+  const marked = group.distinctive.slice(0, MARKED);
   const isMarked = (source, target) => marked.some((step) => step.source === source && step.target === target);
   const ends = new Set(marked.flatMap((step) => [step.source, step.target]));
-  const chosen = d3.sort(strategy.actions, (action) => !ends.has(action.name)).slice(0, limit);
+  const chosen = d3.sort(group.actions, (action) => !ends.has(action.name)).slice(0, limit);
   const names = new Set(chosen.map((action) => action.name));
   const most = d3.max(chosen, (action) => action.share);
   const edges = chosen.flatMap(({ name: source, share, next }) =>
@@ -44,49 +44,48 @@ const drawings = new WeakMap();
 const layouts = new Map();
 
 // A refit that changes only the odds leaves the actions where the reader last saw them.
-function layout(strategies, graphs, width, height) {
+function layout(peers, graphs, width, height) {
   const key = JSON.stringify([
     width,
     d3.sort(
-      graphs.map((graph, n) => [strategies[n].id, d3.sort(graph.nodes.map((node) => node.name))]),
+      graphs.map((graph, n) => [peers[n].id, d3.sort(graph.nodes.map((node) => node.name))]),
       ([id]) => id,
     ),
   ]);
   if (!layouts.has(key)) {
     if (layouts.size > 20) layouts.clear();
-    layouts.set(key, new Map(arrange(graphs, width, height).map((places, n) => [strategies[n].id, places])));
+    layouts.set(key, new Map(arrange(graphs, width, height).map((places, n) => [peers[n].id, places])));
   }
   return layouts.get(key);
 }
 
-// All strategies are laid out together, once for each size of picture.
-function drawing(strategies, strategy, limit, width) {
-  if (!drawings.has(strategies)) drawings.set(strategies, new Map());
-  const sizes = drawings.get(strategies);
+// All of a group's peers are laid out together, once for each size of picture.
+function drawing(peers, group, limit, width) {
+  if (!drawings.has(peers)) drawings.set(peers, new Map());
+  const sizes = drawings.get(peers);
   const key = `${limit} ${width}`;
   if (!sizes.has(key)) {
-    const graphs = strategies.map((each) => outline(each, limit));
+    const graphs = peers.map((each) => outline(each, limit));
     const height = heightFor(
       width,
       d3.max(graphs, (graph) => graph.nodes.length),
     );
-    const places = layout(strategies, graphs, width, height);
+    const places = layout(peers, graphs, width, height);
     sizes.set(
       key,
-      graphs.map((graph, n) => ({ ...graph, places: places.get(strategies[n].id), width, height })),
+      graphs.map((graph, n) => ({ ...graph, places: places.get(peers[n].id), width, height })),
     );
   }
-  return sizes.get(key)[strategies.indexOf(strategy)];
+  return sizes.get(key)[peers.indexOf(group)];
 }
 
 // `room` is the width on screen. A few fixed widths, scaled a little, keep the layout from shifting with it.
-export function TransitionGraph({ overview, strategy, limit, room, onPick }) {
+export function TransitionGraph({ group, peers, colour, limit, room, onPick }) {
   const width = (limit > 12 ? [1060, 800, 540, 400] : [540, 400]).find((width) => room >= 0.8 * width) ?? 330;
-  const graph = drawing(overview.strategies, strategy, limit, width);
+  const graph = drawing(peers, group, limit, width);
   const covered = d3.sum(graph.nodes, (node) => node.share);
   return html`
-    <${Graph} ...${graph} colour=${overview.colour(strategy.id)} label="Transitions of ${strategy.name}"
-      onPick=${onPick} />
+    <${Graph} ...${graph} colour=${colour} label="Transitions of ${group.name}" onPick=${onPick} />
     ${
       covered < 0.97 &&
       html`<p class="caption">
@@ -102,12 +101,12 @@ export const GraphKey = () => html`
     <li><i class="box" />Stronger fill: a commoner action</li>
   </ul>`;
 
-// The actions that a strategy takes most in excess of everyone.
-export function Habits({ strategy }) {
+// The actions that a group takes most in excess of everyone, or of `others`.
+export function Habits({ group, others }) {
   const lift = (action) => action.share / action.usual;
   const habits = d3
     .sort(
-      strategy.actions.filter((action) => lift(action) >= 1.25),
+      group.actions.filter((action) => lift(action) >= 1.25),
       (action) => -action.share * Math.log(lift(action)),
     )
     .slice(0, 3);
@@ -115,10 +114,10 @@ export function Habits({ strategy }) {
     habits.length > 0 &&
     html`
     <ul class="chips habits">
-      <li class="more">More than usual</li>
+      <li class="more">More than ${others ?? "usual"}</li>
       ${habits.map(
         (action) =>
-          html`<li title="${percent(action.share)} of its actions, against ${percent(action.usual)} of everyone's">
+          html`<li title="${percent(action.share)} of its actions, against ${percent(action.usual)} of ${others ?? "everyone"}'s">
         ${action.name}<b>${decimal(lift(action))}×</b></li>`,
       )}
     </ul>`

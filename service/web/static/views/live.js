@@ -1,17 +1,20 @@
 // The game at this moment.
 import { useRef, useState } from "preact/hooks";
 import { link, useOverview } from "app/overview.js";
-import { chance, clock, compact, count, plural, span } from "app/format.js";
+import { chance, clock, compact, count, percent, plural, span } from "app/format.js";
 import { html } from "app/html.js";
-import { Empty, Figures, Heading, Panel, PlayerLink, StrategyBars, StrategyTag, Table } from "app/parts/basics.js";
+import { Empty, Figures, Heading, Panel, PlayerTag, ShareBars, Table, Tag } from "app/parts/basics.js";
+import { useLevel } from "app/parts/levels.js";
+import { Automated } from "app/parts/profile.js";
 import { Shares } from "app/parts/shares.js";
+import { Stability } from "app/parts/stability.js";
 
-const SHOWN = 14;
+const SHOWN = 12;
 
-const Belief = ({ id, probability }) =>
-  id
-    ? html`<span class="belief"><${StrategyTag} id=${id} /><span class="muted">${chance(probability)}</span></span>`
-    : html`<span class="muted">Not playing</span>`;
+const Belief = ({ leader, otherwise }) =>
+  leader
+    ? html`<span class="belief"><${Tag} id=${leader.id} /><span class="muted">${chance(leader.probability)}</span></span>`
+    : html`<span class="muted">${otherwise}</span>`;
 
 const progress = ({ session_actions: actions }) =>
   actions === null ? "Ended" : actions === 1 ? "Began" : `${count(actions)} actions in`;
@@ -19,6 +22,7 @@ const progress = ({ session_actions: actions }) =>
 // The list stands still under the pointer or the focus, so that a player can be picked from it.
 export function Assignments({ activity }) {
   const [paused, setPaused] = useState(false);
+  const [{ noun }, switcher] = useLevel();
   const box = useRef();
   const rows = useRef([]);
   const held = paused || box.current?.matches(":hover, :focus-within");
@@ -26,14 +30,9 @@ export function Assignments({ activity }) {
 
   const columns = [
     ["Time", (row) => clock(row.time_ms), "muted optional"],
-    ["Player", (row) => html`<${PlayerLink} id=${row.user_id} />`, "half"],
-    ["Session", progress, "muted optional"],
-    [
-      "Playing as",
-      (row) => html`<${Belief} id=${row.session_strategy} probability=${row.session_probability} />`,
-      "wide",
-    ],
-    ["Usually", (row) => html`<${Belief} id=${row.strategy} probability=${row.probability} />`, "wide"],
+    ["Player", (row) => html`<${PlayerTag} user=${row} /><span class="caption">${progress(row)}</span>`, "half"],
+    ["Playing as", (row) => html`<${Belief} leader=${row.now?.[noun]} otherwise="Not playing" />`, "wide"],
+    ["Usually", (row) => html`<${Belief} leader=${row.usually[noun]} otherwise="Unknown" />`, "wide optional"],
   ];
   const waiting = activity.model_version
     ? "They appear here as players act."
@@ -41,8 +40,8 @@ export function Assignments({ activity }) {
       ? "The first model is being fitted."
       : "They begin with the first model, once enough sessions have ended.";
   return html`
-    <${Panel} title="Live assignments" note="Players as they begin or end a session, or change strategy in one."
-      controls=${html`<button onClick=${() => setPaused(!paused)}>${paused ? "Resume" : "Pause"}</button>`}>
+    <${Panel} title="Live assignments" note="As players begin or end a session, or change their play."
+      controls=${html`${switcher}<button onClick=${() => setPaused(!paused)}>${paused ? "Resume" : "Pause"}</button>`}>
       <div class="feed" ref=${box}>
         ${
           rows.current.length
@@ -61,10 +60,26 @@ const Welcome = () => html`
 curl ${location.origin}/v1/events -d '{"user_id": "u1", "timestamp": ${Math.floor(Date.now() / 1e5) * 100}, "event": "jump"}'`}</pre>
   <//>`;
 
+function FamilyTiles() {
+  const overview = useOverview();
+  return html`
+    <ul class="family-tiles" aria-label="Families">
+      ${overview.families.map(
+        (family) => html`
+          <li key=${family.id} class="panel" style=${{ "--own": overview.colour(family.id) }}>
+            <h2><a href=${overview.link(family.id)}>${family.name}</a></h2>
+            <p class="share"><b>${percent(family.share)}</b><span class="muted">of sessions</span></p>
+            <p class="muted about">
+              <span>${plural(family.strategies.length, "strategy", "strategies")}</span><${Stability} family=${family} /></p>
+          </li>`,
+      )}
+    </ul>`;
+}
+
 export function Live({ activity }) {
   const overview = useOverview();
   const { totals, received } = activity;
-  const [version, timeline] = [overview.model_version, overview.insights?.timeline];
+  const [version, { timeline, groups }] = [overview.model_version, overview.levels[0]];
   const figures = [
     ["Playing now", compact(totals.open_sessions), "open sessions"],
     [
@@ -74,15 +89,18 @@ export function Live({ activity }) {
     ],
     ["Players", compact(totals.users), `${compact(totals.sessions)} sessions`],
     [
-      "Strategies",
-      count(overview.strategies.length || null),
+      overview.grouped ? "Families" : "Strategies",
+      count(groups.length || null),
       activity.refitting ? "refitting now" : version ? `model ${version}` : "no model yet",
     ],
   ];
   const shares = Object.fromEntries(overview.strategies.map(({ id, share }) => [id, share]));
   return html`
     <${Heading} title="Live" lead="How your game is being played, as it happens." />
+    ${overview.grouped && html`<${FamilyTiles} />`}
+    ${overview.ungrouped && html`<p class="finding">${overview.ungrouped}</p>`}
     <${Figures} figures=${figures} />
+    <${Automated} />
     ${activity.ready && !totals.users && !version && html`<${Welcome} />`}
     <div class="columns major">
       <${Assignments} activity=${activity} />
@@ -90,10 +108,6 @@ export function Live({ activity }) {
         overview.strategies.length > 0 &&
         html`
         <div class="stack">
-          <${Panel} title="Share of sessions" controls=${html`<a href=${link("strategies")}>
-            ${plural(overview.strategies.length, "strategy", "strategies")}</a>`}>
-            <${StrategyBars} shares=${shares} limit=${8} />
-          <//>
           ${
             timeline?.sessions.length > 1 &&
             html`
@@ -102,6 +116,10 @@ export function Live({ activity }) {
               <${Shares} timeline=${timeline} height=${190} />
             <//>`
           }
+          <${Panel} title="Share of sessions" controls=${html`<a href=${link("strategies")}>
+            ${plural(overview.strategies.length, "strategy", "strategies")}</a>`}>
+            <${ShareBars} shares=${shares} limit=${8} />
+          <//>
         </div>`
       }
     </div>`;

@@ -8,6 +8,7 @@ import { source, useLoaded } from "app/source.js";
 const FEW = 12;
 const ENOUGH = 200;
 const TRIGGERS = { first: "First data", growth: "More data", period: "Schedule", drift: "Drift", manual: "By hand" };
+const CHANGES = { birth: "new", merge: "merged", retirement: "retired" };
 const SUBJECTS = [
   { key: "strategies", title: "Predicting the next action", baseline: "One strategy for all", unit: "step" },
   { key: "choices", title: "Predicting purchases", baseline: "A blind guess", unit: "offer" },
@@ -88,13 +89,16 @@ function Quality({ subject, refits }) {
 
 function changesOf(refit) {
   if (refit.error) return refit.error;
-  const ids = (kind) =>
-    refit.changes.filter((change) => change.kind === kind).map(({ id, into }) => (into ? `${id} into ${into}` : id));
-  const list = (word, found) =>
-    found.length > 0 && (found.length > 4 ? `${found.length} ${word}` : `${found.join(", ")} ${word}`);
+  const ids = (changes, kind) =>
+    changes.filter((change) => change.kind === kind).map(({ id, into }) => (into ? `${id} into ${into}` : id));
+  const listed = (changes, nouns) =>
+    Object.entries(CHANGES).map(([kind, word]) => {
+      const found = ids(changes, kind);
+      return found.length > 0 && `${found.length > 4 ? `${found.length} ${nouns}` : found.join(", ")} ${word}`;
+    });
   const kept = SUBJECTS.filter(({ key }) => refit[key]?.promoted === false).map(({ key }) => `kept the old ${key}`);
   return (
-    [list("new", ids("birth")), list("merged", ids("merge")), list("retired", ids("retirement")), ...kept]
+    [...listed(refit.family_changes, "families"), ...listed(refit.changes, "strategies"), ...kept]
       .filter(Boolean)
       .join("; ") || "–"
   );
@@ -118,6 +122,7 @@ function Refits({ serving, refits }) {
           : (TRIGGERS[refit.trigger] ?? refit.trigger),
     ],
     ["Sessions", (refit) => compact(refit.sessions), "number optional"],
+    ["Families", (refit) => count(refit.family_count || null), "number"],
     ["Strategies", (refit) => count(refit.strategy_count), "number"],
     ["Took", (refit) => duration(refit.seconds), "number optional"],
     ["Changes", changesOf, "wraps"],

@@ -3,6 +3,8 @@ import { link, useOverview } from "app/overview.js";
 import { chance, count, duration, moment, plural, price } from "app/format.js";
 import { html } from "app/html.js";
 import {
+  AutomatedBadge,
+  Bars,
   Empty,
   Figures,
   Heading,
@@ -11,11 +13,12 @@ import {
   Name,
   Panel,
   Runs,
-  StrategyBars,
-  StrategyTag,
+  ShareBars,
   Table,
+  Tag,
   useFew,
 } from "app/parts/basics.js";
+import { useLevel } from "app/parts/levels.js";
 import { OfferForm, Prediction } from "app/parts/offer.js";
 import { PreferenceGraph } from "app/parts/preferences.js";
 import { sells } from "app/parts/profile.js";
@@ -25,19 +28,42 @@ import { Search } from "app/views/players.js";
 
 const POLL_MS = 2000;
 const FEW = 6;
+const NOTABLE = 0.05;
+
+// The likeliest families, each with its likeliest strategies below it.
+function Chances({ belief, limit }) {
+  const overview = useOverview();
+  if (!overview.grouped) return html`<${ShareBars} shares=${belief.strategies} limit=${limit} />`;
+  const likeliest = (chances) => d3.sort(Object.entries(chances), ([, value]) => -value);
+  const row = ([id, value], label) => [label, value, overview.colour(id)];
+  const rows = likeliest(belief.families)
+    .slice(0, limit)
+    .flatMap((family) => {
+      const ids = overview.find(family[0])?.strategies ?? [];
+      const members = likeliest(belief.strategies).filter(([id, value]) => ids.includes(id) && value >= NOTABLE);
+      return [
+        row(family, html`<${Tag} id=${family[0]} />`),
+        ...(ids.length > 1 ? members.slice(0, 3) : []).map((member) =>
+          row(member, html`<span class="member"><${Tag} id=${member[0]} /></span>`),
+        ),
+      ];
+    });
+  return html`<${Bars} rows=${rows} />`;
+}
 
 function Beliefs({ answer, reasons }) {
   const overview = useOverview();
   return html`
     <div class="columns">
-      <${Panel} title="How they play" note="The chance that their next session follows each strategy.">
-        <${StrategyBars} shares=${answer.strategies} limit=${5} /><//>
+      <${Panel} title="How they play"
+        note="The chance that their next session follows each ${overview.grouped ? "family, and its strategies" : "strategy"}.">
+        <${Chances} belief=${answer} limit=${5} /><//>
       ${
         reasons.length > 0 &&
         html`
         <${Panel} title="Why"
           note="Their steps that speak most for the leading strategy: the chance there vs elsewhere.">
-          <${Contrast} steps=${reasons} colour=${overview.colour(answer.strategy)} />
+          <${Contrast} steps=${reasons} colour=${overview.ink(answer.strategy)} />
         <//>`
       }
     </div>`;
@@ -46,7 +72,7 @@ function Beliefs({ answer, reasons }) {
 const Playing = ({ now, latest }) => html`
   <${Panel} title="Playing now" note="${plural(now.actions, "action")} into a session. This follows them as they play.">
     <div class="pair">
-      <${StrategyBars} shares=${now.strategies} limit=${3} />
+      <${Chances} belief=${now} limit=${3} />
       <div><${Runs} runs=${latest.map((action) => [action, 1])} total=${0} earlier=${now.actions - latest.length} />
         </div>
     </div>
@@ -55,19 +81,20 @@ const Playing = ({ now, latest }) => html`
 function Sessions({ sessions, total }) {
   const overview = useOverview();
   const [shown, more] = useFew(sessions, FEW);
+  const [{ noun }, switcher] = useLevel();
   const note = `${total > sessions.length ? `The last ${sessions.length} of ${count(total)}. ` : ""}Pick one to see its actions.`;
   return html`
-    <${Panel} title="Sessions" note=${note} controls=${more}>
+    <${Panel} title="Sessions" note=${note} controls=${html`${switcher}${more}`}>
       ${
-        sessions[0].strategy &&
+        sessions[0].leaders[noun] &&
         sessions.length > 1 &&
         html`
         <div class="strip" aria-hidden="true">
           Oldest
           ${sessions.toReversed().map(
             (session) =>
-              html`<i style=${{ background: overview.colour(session.strategy) }}
-                  title="${moment(session.start_ms)}: ${overview.name(session.strategy)}" />`,
+              html`<i style=${{ background: overview.colour(session.leaders[noun].id) }}
+                  title="${moment(session.start_ms)}: ${overview.name(session.leaders[noun].id)}" />`,
           )}
           Newest
         </div>`
@@ -83,9 +110,9 @@ function Sessions({ sessions, total }) {
                   In play</span>`
                 }</span>
                 <span class="belief">${
-                  session.strategy &&
-                  html`<${StrategyTag} id=${session.strategy} plain />
-                  <span class="muted">${chance(session.probability)}</span>`
+                  session.leaders[noun] &&
+                  html`<${Tag} id=${session.leaders[noun].id} plain />
+                  <span class="muted">${chance(session.leaders[noun].probability)}</span>`
                 }</span>
                 <span class="muted">${plural(session.beginning.actions, "action")}, ${duration(session.seconds)}</span>
               </summary>
@@ -176,6 +203,11 @@ function Details(details) {
     ["Last seen", seen(answer.last_seen)],
   ];
   return html`
+    ${
+      answer.automated &&
+      html`<p class="finding"><${AutomatedBadge} /> This player's actions come too fast or too regularly for a person.
+        Sessions like that shape no strategy, so what follows is only the nearest human way to play.</p>`
+    }
     <${Dimensions} dimensions=${answer.dimensions} />
     <${Figures} figures=${figures} />
     ${answer.current_session && html`<${Playing} now=${answer.current_session} latest=${details.latest_actions} />`}

@@ -1,8 +1,8 @@
 // Finding a player.
-import { link } from "app/overview.js";
+import { link, useOverview } from "app/overview.js";
 import { count } from "app/format.js";
 import { html } from "app/html.js";
-import { Empty, Heading, Panel, PlayerLink, StrategyTag, Table } from "app/parts/basics.js";
+import { Empty, Heading, Panel, PlayerTag, Table, Tag } from "app/parts/basics.js";
 import { source } from "app/source.js";
 import { Assignments } from "app/views/live.js";
 
@@ -20,8 +20,12 @@ export function Search() {
 
 function Sample() {
   const columns = [
-    ["Player", (user) => html`<${PlayerLink} id=${user.user_id} />`, "half"],
-    ["Main strategy", (user) => (user.strategy ? html`<${StrategyTag} id=${user.strategy} />` : "–"), "wide"],
+    ["Player", (user) => html`<${PlayerTag} user=${user} />`, "half"],
+    ...useOverview().levels.map(({ noun }, n) => [
+      `Main ${noun}`,
+      (user) => (user[noun] ? html`<${Tag} id=${user[noun]} />` : "–"),
+      n ? "wide optional" : "wide",
+    ]),
     ["Sessions", (user) => count(user.sessions), "number"],
     ["Actions", (user) => count(user.actions), "number optional"],
     ["Purchases", (user) => count(user.purchases), "number optional"],
@@ -38,6 +42,6 @@ function Sample() {
 }
 
 export const Players = ({ activity }) => html`
-  <${Heading} title="Players" lead="One player's sessions, strategy and taste.">
+  <${Heading} title="Players" lead="One player's sessions, way of playing and taste.">
     ${source.isLive && html`<${Search} />`}<//>
   ${source.isLive ? html`<${Assignments} activity=${activity} />` : html`<${Sample} />`}`;

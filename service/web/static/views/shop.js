@@ -2,17 +2,19 @@
 import { useOverview } from "app/overview.js";
 import { count, decimal, percent, plural, ratio } from "app/format.js";
 import { html } from "app/html.js";
-import { Empty, Figures, Heading, Meter, Name, Panel, StrategyTag, Table } from "app/parts/basics.js";
+import { Empty, Figures, Heading, Meter, Name, Panel, Table, Tag } from "app/parts/basics.js";
+import { useLevel } from "app/parts/levels.js";
 import { Provenance, purchaseRate, sells } from "app/parts/profile.js";
 
 const acceptance = (shop) => ratio(shop.purchases, shop.purchases + shop.declines);
 
-function ByStrategy({ declines }) {
+function Buyers({ declines }) {
   const overview = useOverview();
-  const rows = overview.strategies.flatMap(({ id }) => (overview.profile(id) ? { id, ...overview.profile(id) } : []));
+  const [level, switcher] = useLevel();
+  const rows = level.groups.flatMap(({ id }) => (overview.profile(id) ? { id, ...overview.profile(id) } : []));
   const favourites = (row) => row.shop.items.filter((item) => item.lift > 1.1).slice(0, 3);
   const columns = [
-    ["Strategy", (row) => html`<${StrategyTag} id=${row.id} />`, "wide"],
+    [level.Noun, (row) => html`<${Tag} id=${row.id} />`, "wide"],
     ["Buys per 100 sessions", (row) => decimal(purchaseRate(row)), "number"],
     declines && ["Offers accepted", (row) => percent(acceptance(row.shop)), "number optional"],
     [
@@ -25,9 +27,9 @@ function ByStrategy({ declines }) {
     ],
   ];
   return html`
-    <${Panel} title="By strategy"
-      note="A purchase counts for the strategy of the session in or after which it was made.">
-      <${Table} label="Purchases by strategy" columns=${columns.filter(Boolean)} rows=${rows} />
+    <${Panel} title="Who buys" controls=${switcher}
+      note="A purchase counts for the ${level.noun} of the session in or after which it was made.">
+      <${Table} label="Purchases by ${level.noun}" columns=${columns.filter(Boolean)} rows=${rows} />
     <//>`;
 }
 
@@ -61,7 +63,7 @@ export function Shop() {
         it. Predictions improve when purchases carry <code>offered</code>.</p>`
     }
     <${Figures} figures=${figures} />
-    ${overview.strategies.length > 0 && html`<${ByStrategy} declines=${shop.declines > 0} />`}
+    ${overview.strategies.length > 0 && html`<${Buyers} declines=${shop.declines > 0} />`}
     <${Panel} title="Best sellers"><${Table} label="Best sellers" columns=${columns} rows=${shop.items} /><//>
     <${Provenance} />`;
 }

@@ -1,16 +1,18 @@
-// Shares over time, and who moved between strategies: the patch-day view.
+// Shares over time, and who moved between families or strategies: the patch-day view.
 import { useState } from "preact/hooks";
 import { useOverview } from "app/overview.js";
 import { count, percent, plural, ratio, signed, span } from "app/format.js";
 import { html } from "app/html.js";
-import { Empty, Heading, Measured, Panel, Select, StrategyTag, Table } from "app/parts/basics.js";
+import { Empty, Heading, Measured, Panel, Select, Table, Tag } from "app/parts/basics.js";
 import { Flows } from "app/parts/flows.js";
+import { useLevel } from "app/parts/levels.js";
 import { NoStrategies, Provenance } from "app/parts/profile.js";
 import { Shares, periodName, periodStart } from "app/parts/shares.js";
 
 const ABSENT = -1;
+const SHORT_NAME = 16; // Longer names may be cut off beside the ribbons, and often begin alike, so the id goes first.
 
-function Shifts({ timeline, chosen }) {
+function Shifts({ level, timeline, chosen }) {
   const shares = (first, end) => {
     const sums = timeline.series.map((_, n) => d3.sum(timeline.sessions.slice(first, end), (counts) => counts[n]));
     return sums.map((sum) => ratio(sum, d3.sum(sums)));
@@ -18,7 +20,7 @@ function Shifts({ timeline, chosen }) {
   const [before, after] = [shares(chosen.first, chosen.split), shares(chosen.split, chosen.end)];
   const change = (n) => (before[n] === null || after[n] === null ? null : 100 * (after[n] - before[n]));
   const columns = [
-    ["Strategy", (n) => html`<${StrategyTag} id=${timeline.series[n]} />`, "widest"],
+    [level.Noun, (n) => html`<${Tag} id=${timeline.series[n]} />`, "widest"],
     ["Before", (n) => percent(before[n]), "number"],
     ["After", (n) => percent(after[n]), "number"],
     ["Points", (n) => html`<b>${signed(change(n))}</b>`, "number"],
@@ -27,16 +29,16 @@ function Shifts({ timeline, chosen }) {
     rows=${d3.sort(d3.range(before.length), (n) => -Math.abs(change(n)))} />`;
 }
 
-function Movers({ timeline, moves }) {
+function Movers({ level, timeline, moves }) {
   const overview = useOverview();
   const [everyone, setEveryone] = useState(false);
-  const groups = timeline.series.map((id, order) => ({
+  const groups = timeline.series.map((id) => ({
     id,
-    order,
-    name: overview.name(id),
+    order: overview.rank(id),
+    name: overview.name(id).length > SHORT_NAME ? `${id} · ${overview.name(id)}` : overview.name(id),
     colour: overview.colour(id),
   }));
-  const absent = { order: groups.length, name: "Did not play", colour: "var(--line-strong)" };
+  const absent = { order: Infinity, name: "Did not play", colour: "var(--line-strong)" };
   const all = moves.flows.map(([from, to, users]) => ({
     users,
     from: from === ABSENT ? absent : groups[from],
@@ -53,12 +55,12 @@ function Movers({ timeline, moves }) {
   const note =
     present.length > 0 &&
     `Of the ${plural(users(present), "player")} who played both before and after,
-    ${timeline.series.includes(null) ? "at least " : ""}${count(users(moved))} (${percent(users(moved) / users(present))}) changed their main strategy.`;
+    ${timeline.series.includes(null) ? "at least " : ""}${count(users(moved))} (${percent(users(moved) / users(present))}) changed their main ${level.noun}.`;
   const controls = html`<label class="check">
     <input type="checkbox" onChange=${(event) => setEveryone(event.target.checked)} />Show who came and went</label>`;
   const columns = [
-    ["From", (flow) => html`<${StrategyTag} id=${flow.from.id} />`, "wide"],
-    ["To", (flow) => html`<${StrategyTag} id=${flow.to.id} />`, "wide"],
+    ["From", (flow) => html`<${Tag} id=${flow.from.id} />`, "wide"],
+    ["To", (flow) => html`<${Tag} id=${flow.to.id} />`, "wide"],
     ["Players", (flow) => count(flow.users), "number"],
     [
       "Of its players",
@@ -86,11 +88,15 @@ function Movers({ timeline, moves }) {
 }
 
 export function Trends() {
-  const overview = useOverview();
+  const [level, switcher] = useLevel();
   const [pickedMs, setPickedMs] = useState(null);
   const [pickedReach, setReach] = useState(7);
-  const timeline = overview.insights?.timeline;
-  if (!timeline) return html`<${Heading} title="Trends" /><${NoStrategies} />`;
+  const { timeline } = level;
+  if (!level.groups.length) return html`<${Heading} title="Trends" /><${NoStrategies} />`;
+  if (!timeline) {
+    return html`<${Heading} title="Trends">${switcher}<//>
+      <div class="panel"><${Empty} icon="trends" title="Not summed up yet">The next refit fills this in.<//></div>`;
+  }
   const periods = timeline.sessions.length;
   if (periods < 2) {
     return html`<${Heading} title="Trends" />
@@ -110,6 +116,7 @@ export function Trends() {
   const reachName = (n) => (n >= periods - 1 ? "Everything" : span(n * timeline.period_ms));
   return html`
     <${Heading} title="Trends" lead="Pick the date of a patch or an event to see how play changed around it.">
+      ${switcher}
       <${Select} label="Before and after" value=${split} options=${d3.range(1, periods).map((n) => [n, splitName(n)])}
         onChange=${pick} />
       <${Select} label="On each side" value=${reach} options=${reaches.map((n) => [n, reachName(n)])}
@@ -121,9 +128,9 @@ export function Trends() {
         <${Shares} timeline=${timeline} chosen=${chosen} onPick=${pick} />
       <//>
       <${Panel} title="What changed" note="Shares of sessions on each side of ${periodName(timeline, split)}.">
-        <${Shifts} timeline=${timeline} chosen=${chosen} /><//>
+        <${Shifts} level=${level} timeline=${timeline} chosen=${chosen} /><//>
     </div>
-    <${Movers} timeline=${timeline}
+    <${Movers} level=${level} timeline=${timeline}
       moves=${timeline.moves.find((moves) => moves.split === split && moves.reach === reach)} />
     <${Provenance} />`;
 }

@@ -1,33 +1,34 @@
-// One strategy in depth, alone or beside another.
+// One family or strategy in depth, alone or beside another.
 import { useState } from "preact/hooks";
 import { link, useOverview } from "app/overview.js";
 import { count, decimal, percent, plural, ratio } from "app/format.js";
 import { html } from "app/html.js";
-import { Bars, Empty, Figures, Heading, Measured, Name, Panel, Select, StrategyTag, Table } from "app/parts/basics.js";
-import { Examples, Provenance, profileFigures, sells } from "app/parts/profile.js";
+import { Bars, Empty, Figures, Heading, Measured, Name, Panel, Select, Table, Tag } from "app/parts/basics.js";
+import { CARD_ACTIONS } from "app/parts/cards.js";
+import { Examples, profileFigures, sells } from "app/parts/profile.js";
 import { Renamable } from "app/parts/rename.js";
 import { Contrast, GraphKey, Habits, TransitionGraph } from "app/parts/transitions.js";
-import { CARD_ACTIONS } from "app/views/strategies.js";
 
-function NextActions({ strategy, action }) {
+function NextActions({ group, action }) {
   const overview = useOverview();
-  const next = strategy.actions.find(({ name }) => name === action)?.next;
-  if (!next) return html`<p class="muted">${action} is rare in this strategy.</p>`;
+  const next = group.actions.find(({ name }) => name === action)?.next;
+  if (!next) return html`<p class="muted">${action} is rare here.</p>`;
   const rows = next
     .slice(0, 7)
-    .map((step) => [html`<${Name} text=${step.action} />`, step.probability, overview.colour(strategy.id)]);
+    .map((step) => [html`<${Name} text=${step.action} />`, step.probability, overview.ink(group.id)]);
   return html`<${Bars} rows=${rows} />`;
 }
 
-function Explorer({ strategy }) {
+function Explorer({ group }) {
   const overview = useOverview();
-  const most = d3.max(overview.strategies, (each) => each.actions.length);
+  const peers = overview.levelOf(group.id).groups;
+  const most = d3.max(peers, (each) => each.actions.length);
   const limits = [...new Set([6, CARD_ACTIONS, 20, most].filter((limit) => limit <= most))];
   const [limit, setLimit] = useState(Math.min(CARD_ACTIONS, most));
   const [otherId, setOtherId] = useState(null);
-  const [action, setAction] = useState(strategy.actions[0].name);
-  const shown = [strategy, overview.find(otherId)].filter(Boolean);
-  const others = overview.strategies.filter((each) => each !== strategy).map(({ id }) => [id, overview.name(id)]);
+  const [action, setAction] = useState(group.actions[0].name);
+  const shown = [group, overview.find(otherId)].filter(Boolean);
+  const others = peers.filter((each) => each !== group).map(({ id }) => [id, overview.name(id)]);
   const actions = [
     ...d3.union(
       shown.flatMap((each) => each.actions.map(({ name }) => name)),
@@ -53,9 +54,9 @@ function Explorer({ strategy }) {
         ${shown.map(
           (each) => html`
             <div key=${each.id}>
-              ${shown.length > 1 && html`<${StrategyTag} id=${each.id} />`}
-              <${Measured}>${(room) => html`<${TransitionGraph} overview=${overview} strategy=${each} limit=${limit}
-                room=${room} onPick=${setAction} />`}<//>
+              ${shown.length > 1 && html`<${Tag} id=${each.id} />`}
+              <${Measured}>${(room) => html`<${TransitionGraph} group=${each} peers=${peers} colour=${overview.ink(each.id)}
+                limit=${limit} room=${room} onPick=${setAction} />`}<//>
             </div>`,
         )}
         ${shown.map(
@@ -65,9 +66,9 @@ function Explorer({ strategy }) {
                 n === 0
                   ? html`<${Select} label="What follows" value=${action} options=${actions.map((name) => [name, name])}
                     onChange=${setAction} />`
-                  : html`<p class="field"><span>What follows ${action} in</span><${StrategyTag} id=${each.id} /></p>`
+                  : html`<p class="field"><span>What follows ${action} in</span><${Tag} id=${each.id} /></p>`
               }
-              <${NextActions} strategy=${each} action=${action} />
+              <${NextActions} group=${each} action=${action} />
             </div>`,
         )}
       </div>
@@ -93,40 +94,47 @@ function Favourites({ shop }) {
     <//>`;
 }
 
-export function Strategy({ id }) {
+export const Gone = ({ id, noun }) => html`
+  <${Heading} title=${id} />
+  <div class="panel"><${Empty} icon="strategies" title="The serving model has no such ${noun}">
+    A refit may have merged or retired it. <a href=${link("models")}>The history of refits</a> tells.
+  <//></div>`;
+
+// The name, then `children`, then the figures.
+export function Summary({ group, children }) {
   const overview = useOverview();
-  const [strategy, profile, overall] = [overview.find(id), overview.profile(id), overview.insights?.overall];
-  const back = html`<a class="back" href=${link("strategies")}>All strategies</a>`;
-  if (!strategy) {
-    return html`${back}<${Heading} title=${id} />
-      <div class="panel"><${Empty} icon="strategies" title="The serving model has no such strategy">
-        A refit may have merged or retired it. <a href=${link("models")}>The history of refits</a> tells.
-      <//></div>`;
-  }
-  const alone = overview.strategies.length === 1;
+  const [profile, overall] = [overview.profile(group.id), overview.insights?.overall];
   const figures = [
-    ["Share of sessions", percent(strategy.share), profile && plural(profile.users, "player")],
+    ["Share of sessions", percent(group.share), profile && plural(profile.users, "player")],
     ...(profile ? profileFigures(profile, overall) : []),
   ];
   if (profile?.return_week != null)
     figures.splice(4, 0, ["Back within a week", percent(profile.return_week), `all: ${percent(overall.return_week)}`]);
   return html`
-    ${back}
     <header class="heading">
-      <${Renamable} strategy=${strategy}><i class="swatch" style=${{ background: overview.colour(id) }} />
-        <h1>${strategy.name}</h1><code>${id}</code><//>
+      <div>
+        <${Renamable} group=${group}><i class="swatch" style=${{ background: overview.colour(group.id) }} />
+          <h1>${group.name}</h1><code>${group.id}</code><//>
+        ${children}
+      </div>
     </header>
-    <${Figures} figures=${figures} />
-    <${Explorer} strategy=${strategy} />
+    <${Figures} figures=${figures} />`;
+}
+
+export function Portrait({ group }) {
+  const overview = useOverview();
+  const [profile, level] = [overview.profile(group.id), overview.levelOf(group.id)];
+  const alone = level.groups.length === 1;
+  return html`
+    <${Explorer} group=${group} />
     <div class="columns">
       <${Panel} title=${alone ? "Commonest steps" : "What sets it apart"}
-        note=${!alone && "The chance of each step here, against all other strategies."}>
-        <${Contrast} steps=${strategy.distinctive} colour=${overview.colour(id)} alone=${alone} />
-        <${Habits} strategy=${strategy} />
+        note=${!alone && `The chance of each step here, against all other ${level.path}.`}>
+        <${Contrast} steps=${group.distinctive} colour=${overview.ink(group.id)} alone=${alone} />
+        <${Habits} group=${group} />
       <//>
-      ${profile && sells(overall) && html`<${Favourites} shop=${profile.shop} />`}
+      ${profile && sells(overview.insights.overall) && html`<${Favourites} shop=${profile.shop} />`}
     </div>
     <${Panel} title="Example sessions" note="Real sessions of its usual length, each from another player.">
-      <${Examples} profile=${profile} /><//>
-    <${Provenance} />`;
+      <${Examples} profile=${profile} /><//>`;
 }

@@ -7,7 +7,7 @@ const VERDICTS = {
   stable: ["good", "Other players of your game would show much the same family."],
   loose: ["warn", "Its core is there, but its edges move. Expect some of its sessions to change family."],
   unstable: ["bad", "It may be an accident of this sample, so do not design for it yet."],
-  unknown: ["muted", "Whether other players would show this family could not be tested."],
+  unknown: ["muted", "There was no way to test whether other players would show this family."],
 };
 
 const stabilityWord = ({ stability_word: word }) => word[0].toUpperCase() + word.slice(1);

@@ -194,9 +194,21 @@ def health() -> dashboard.Dashboard:
 
 
 def game() -> dashboard.Dashboard:
-    shares = series("job_strategy_name:playstyle_strategy_share_ratio:max")
-    played = f"sum by (strategy) (rate({series('strategy_sessions_total')}[15m]))"
-    live_shares = f"{played} / scalar(sum({played})) * on (strategy) group_left (name) ({shares} ^ 0)"
+    def played(level: str) -> list[Panel]:
+        """By family or by strategy."""
+        shares = series(f"job_{level}_name:playstyle_{level}_share_ratio:max")
+        ended = f"sum by ({level}) (rate({series(f'{level}_sessions_total')}[15m]))"
+        live_shares = f"{ended} / scalar(sum({ended})) * on ({level}) group_left (name) ({shares} ^ 0)"
+        legend = "{{name}} ({{" + level + "}})"
+        return [
+            stacked(graph("Played now", "Of the sessions that ended in the last 15 minutes.", "percentunit",
+                          {legend: live_shares})).max(1),
+            stacked(graph("Played overall", "Of the sessions that the model was fitted on.", "percentunit",
+                          {legend: shares})).max(1),
+        ]  # fmt: skip
+
+    def new_sessions(*matchers: str) -> str:
+        return f"sum(rate({series('new_sessions_total', *matchers)}[15m]))"
 
     def total(name: str) -> str:
         return f"sum({series(name)})"
@@ -211,22 +223,23 @@ def game() -> dashboard.Dashboard:
             number("Users", "Ever seen, and not erased.", "short", total("users")),
             number("Sessions", "Open ones included.", "short", total("sessions")),
             number("Purchases", "Declined offers included.", "short", total("purchases")),
+        ],
+        "Model": [
+            number("Families", "In the serving model.", "none", f"max({series('families')})"),
             number("Strategies", "In the serving model.", "none", f"max({series('strategies')})"),
             number("Model version", "0 before the first.", "none", f"max({series('model_version')})"),
         ],
-        "Strategies": [
-            stacked(graph("Played now", "Of the sessions that ended in the last 15 minutes.", "percentunit",
-                          {"{{name}} ({{strategy}})": live_shares})).max(1),
-            stacked(graph("Played overall", "Of the sessions that the model was fitted on.", "percentunit",
-                          {"{{name}} ({{strategy}})": shares})).max(1),
-        ],
+        "Families": played("family"),
+        "Strategies": played("strategy"),
         "Play": [
             graph("Open sessions", "One without an end marker stays open until its gap has passed.", "short",
                   {"Open": total("open_sessions")}),
-            graph("Published", "A minute. Each revision counts; an assignment is a change of strategy.",
+            graph("Published", "A minute. Each revision counts; an assignment is news of a user.",
                   "short", {"{{kind}}": f"60 * {rate('published_total', 'kind')}"}),
             graph("Actions in a session", "The mean over all sessions so far.", "short",
                   {"Actions": f"{total('actions')} / {total('sessions')}"}),
+            graph("Automated play", "Of the sessions that ended in the last 15 minutes.", "percentunit",
+                  {"Automated": new_sessions('automated="true"') + " / " + new_sessions()}),
         ],
         "Has the game changed?": [
             graph("Surprise at play", "Log loss in nats for each step of recent sessions.", "none",

@@ -52,3 +52,6 @@ groups:
       # One series a strategy, with one name, even while processes differ over a new model or a new name.
       - record: job_strategy_name:playstyle_strategy_share_ratio:max
         expr: topk by (job, strategy) (1, max by (job, strategy, name) (playstyle_strategy_share_ratio))
+
+      - record: job_family_name:playstyle_family_share_ratio:max
+        expr: topk by (job, family) (1, max by (job, family, name) (playstyle_family_share_ratio))

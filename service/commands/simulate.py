@@ -47,6 +47,7 @@ def simulate(
     join_days: Annotated[
         float | None, Option(help="With --churn, the days over which players join.  [default: as --days]")
     ] = None,
+    scripted: Annotated[float, Option(help="The share of players that are scripts, from 0 to 1.")] = 0,
     event_ids: Annotated[bool, Option("--event-ids", help="Give each event an event_id.")] = False,
     repeat_dimensions: Annotated[
         bool,
@@ -86,6 +87,7 @@ def simulate(
             start_ms=int(time.time() * 1000) if live else Scenario.start_ms,
             seed=seed,
             churn=churn,
+            scripted=scripted,
             join_days=max(1, days or DEFAULT_DAYS) if join_days is None else join_days,
         )
     except ValueError as error:

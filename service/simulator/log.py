@@ -11,13 +11,15 @@ import pyarrow.compute as pc
 
 from . import outcomes, shop
 from .game import ACTIONS, STRATEGIES
+from .scripts import HUMAN, SCRIPTS
 from .truth import recording_truth
 
 PURCHASE, END = len(ACTIONS), len(ACTIONS) + 1
 NEVER = np.iinfo(np.int64).max  # As a time.
 
 _EVENTS = pa.array([*ACTIONS, "purchase", "session_end"])
-_STRATEGIES = pa.array([strategy.name for strategy in STRATEGIES])
+_STRATEGIES = pa.array([strategy.name for strategy in STRATEGIES] + ["script"])
+_SCRIPTS = pa.array([script.name for script in SCRIPTS])
 _SKINS = pa.array([skin.name for skin in shop.SKINS])
 _CATEGORIES = pa.array([skin.category for skin in shop.SKINS])
 _PLATFORMS = pa.array([platform.name for platform in outcomes.PLATFORMS])
@@ -37,6 +39,7 @@ class Steps(NamedTuple):
     favourite: np.ndarray
     platform: np.ndarray
     arm: np.ndarray
+    script: np.ndarray
     left_ms: np.ndarray  # When the user leaves, if this is their last event; otherwise NEVER.
 
     @staticmethod
@@ -66,8 +69,9 @@ def event_table(steps: Steps, visits: shop.Visits, results: outcomes.Results) ->
 
     Times are in Unix milliseconds. Of the truth, `strategy` is the session's, `favourite` is its user's at
     the time, `opens` marks a session's first action, and `left` is on the last event of a user who leaves.
+    `script` is null for a person.
     """
-    buying = steps.event == PURCHASE
+    buying, human = steps.event == PURCHASE, steps.script == HUMAN
     visit, result = _rows_of(buying), _rows_of(steps.event == END)
     offsets = pa.array(np.arange(len(visits.taken) + 1, dtype=np.int32) * shop.OFFER_SIZE)
     taken = np.arange(len(visits.taken)), visits.taken % shop.OFFER_SIZE
@@ -89,8 +93,9 @@ def event_table(steps: Steps, visits: shop.Visits, results: outcomes.Results) ->
             "arm": _ARMS.take(steps.arm),
             "won": pa.array(results.won).take(result),
             "score": pa.array(results.score).take(result),
-            "strategy": _STRATEGIES.take(steps.strategy),
+            "strategy": _STRATEGIES.take(np.where(human, steps.strategy, len(STRATEGIES))),
             "favourite": _STRATEGIES.take(steps.favourite),
+            "script": _SCRIPTS.take(pa.array(steps.script, mask=human)),
             "opens": steps.opens.astype(bool),
             "left": pa.array(steps.left_ms, mask=steps.left_ms == NEVER),
         }

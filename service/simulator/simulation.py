@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from . import outcomes, shop
+from . import outcomes, scripts, shop
 from .game import ACTIONS, ADOPTION, STRATEGIES, TRADER
 from .log import END, NEVER, PURCHASE, Steps, event_table
 
@@ -40,6 +40,7 @@ class Scenario:
         False  # Whether users join and leave. `active` is then what it would be with all of them in.
     )
     join_days: float = 14  # With churn, users join at an even rate over this many days.
+    scripted: float = 0.0  # The share of users that are scripts.
 
     def __post_init__(self) -> None:
         if not 1 <= self.users <= MAX_USERS:
@@ -50,7 +51,7 @@ class Scenario:
             )
         if not 1 <= self.strategies <= TRADER:
             raise ValueError(f"strategies must be from 1 to {TRADER}, not {self.strategies}.")
-        for name in ("loyalty", "switch_rate", "shop_rate"):
+        for name in ("loyalty", "switch_rate", "shop_rate", "scripted"):
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"{name} must be from 0 to 1, not {getattr(self, name)}.")
         if not self.action_seconds >= 0.001:
@@ -74,7 +75,7 @@ class Simulation:
         self.now_ms = scenario.start_ms
         self._rng = rng = np.random.default_rng(scenario.seed)
         # Streams of their own, so that a seed's play and choices do not depend on what is drawn from these.
-        groups_rng, self._results_rng, self._churn_rng = rng.spawn(3)
+        groups_rng, self._results_rng, self._churn_rng, self._script_rng = rng.spawn(4)
         users = scenario.users
         popularity = np.array([strategy.popularity for strategy in STRATEGIES[: scenario.strategies]])
         self._popularity = popularity / popularity.sum()
@@ -91,6 +92,7 @@ class Simulation:
         self._platform = outcomes.assign(outcomes.PLATFORMS, users, groups_rng)
         self._arm = outcomes.assign(outcomes.ARMS, users, groups_rng)
         self._leaves_ms = np.full(users, NEVER)
+        self._script = scripts.assign(scenario.scripted, users, self._script_rng)
 
         self._due_ms = np.zeros(users, np.int64)
         self._last = np.full(users, _RESTING, np.int8)
@@ -165,7 +167,8 @@ class Simulation:
 
     def _time_for(self, events: float) -> float:
         """The milliseconds in which about that many events happen, or fewer."""
-        return events * self._action_ms / (self._active + self._joining)
+        haste = 1 + self.scenario.scripted * scripts.MEAN_ACTIONS_A_MS * self._action_ms
+        return events * self._action_ms / (self._active + self._joining) / haste
 
     def _step(self, users: np.ndarray) -> Steps:
         rng, last = self._rng, self._last[users]
@@ -176,6 +179,8 @@ class Simulation:
         rows = self._cumulative[strategy, np.clip(last, 0, len(ACTIONS) - 1)]
         event = (rows < chance[:, None]).sum(axis=1, dtype=np.int8)
         event[opens] = _OPENINGS[(chance[opens] * len(_OPENINGS)).astype(int)]
+        if (scripted := self._script[users] != scripts.HUMAN).any():
+            event[scripted] = scripts.actions(users[scripted], self._emitted[users[scripted]])
         done = self._actions_to_come[users] <= 0
         event[done] = END
         event[done & (last != PURCHASE) & (chance < self.scenario.shop_rate)] = PURCHASE
@@ -192,6 +197,7 @@ class Simulation:
             self._favourite[users],
             self._platform[users],
             self._arm[users],
+            self._script[users],
             np.full(len(users), NEVER),
         )
         ends = event == END
@@ -221,6 +227,8 @@ class Simulation:
         self._actions_to_come[users] = _MIN_ACTIONS + np.rint(
             rng.gamma(3, (_MEAN_ACTIONS[strategy] - _MIN_ACTIONS) / 3)
         )
+        scripted = users[self._script[users] != scripts.HUMAN]
+        self._actions_to_come[scripted] = scripts.session_lengths(len(scripted), self._script_rng)
         self._sessions[users] += 1
         if scenario.churn:
             days = outcomes.days_to_leave(self._favourite[users], self._arm[users], self._churn_rng)
@@ -231,7 +239,10 @@ class Simulation:
 
     def _pause(self, users: np.ndarray) -> np.ndarray:
         """Milliseconds to each user's next action. At least one, so that time alone orders their events."""
-        return 1 + (self._action_ms * self._rng.uniform(0.25, 1.75, len(users))).astype(np.int64)
+        pauses = 1 + (self._action_ms * self._rng.uniform(0.25, 1.75, len(users))).astype(np.int64)
+        if (scripted := self._script[users] != scripts.HUMAN).any():
+            pauses[scripted] = scripts.pauses(self._script[users[scripted]], self._script_rng)
+        return pauses
 
     def _rest(self, users: np.ndarray) -> np.ndarray:
         """Milliseconds to each user's next session."""

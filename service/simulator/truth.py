@@ -14,7 +14,7 @@ from . import outcomes, shop
 from .game import ACTIONS, STRATEGIES
 
 _SESSION_COLUMNS = ["user_id", "session_id", "timestamp", "strategy", "favourite"]
-_PLAYER_COLUMNS = ["user_id", "platform", "arm", "joined", "left"]
+_PLAYER_COLUMNS = ["user_id", "platform", "arm", "joined", "left", "script"]
 
 
 class TruthPaths(NamedTuple):
@@ -43,7 +43,7 @@ def recording_truth(path: Path, scenario: Any, tables: Iterable[pa.Table]) -> It
                     openings = events.filter(events["opens"])
                     _append(sessions, openings.select(_SESSION_COLUMNS))
                     firsts = openings.filter(pc.field("session_id") == "1")
-                    joins.append(firsts.select(["user_id", "platform", "arm", "timestamp"]))
+                    joins.append(firsts.select(["user_id", "platform", "arm", "timestamp", "script"]))
                     leaves.append(events.select(["user_id", "left"]).drop_null())
                     end_ms = events["timestamp"][-1].as_py()
                 yield events
@@ -60,7 +60,7 @@ def _players(joins: pa.Table, leaves: pa.Table, end_ms: int) -> pa.Table:
     # A player's last session already tells when they will leave, which may be after the log has ended.
     gone = leaves.filter(pc.field("left") <= end_ms)
     left = gone["left"].take(pc.index_in(joins["user_id"], gone["user_id"].combine_chunks()))
-    return joins.append_column("left", left)
+    return joins.add_column(_PLAYER_COLUMNS.index("left"), "left", left)
 
 
 def _parameters(scenario: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,7 @@ import pyarrow.parquet as pq
 
 from playstyle.models.ragged import offsets_of
 from playstyle.online.automated import shapes_strategies
-from playstyle.online.pace import FEWEST_BEATS, flag_sessions
+from playstyle.online.pace import FEWEST_ACTIONS, flag_sessions
 from playstyle.service.simulator import truth_paths
 from playstyle.service.simulator.scripts import SCRIPTS
 
@@ -72,11 +73,11 @@ def flagged_in_whole_seconds(sessions: pa.Table) -> np.ndarray:
     return flag_sessions(offsets_ms // 1000 * 1000, offsets_of(lengths))
 
 
-def share(flags: np.ndarray) -> str:
-    return f"{flags.sum():,} of {len(flags):,} ({flags.mean():.2%})"
+def share(flags: Any) -> str:
+    return f"{np.count_nonzero(flags):,} of {len(flags):,} ({np.asarray(flags).mean():.2%})"
 
 
-def play(seed: int) -> tuple[np.ndarray, np.ndarray]:
+def play(seed: int) -> tuple[pa.Table, pa.Table]:
     """For players and for sessions: the script, and two flags. A person's script is empty."""
     with TemporaryDirectory(prefix="playstyle-bench-") as name:
         log = Path(name) / "game.jsonl"
@@ -84,24 +85,16 @@ def play(seed: int) -> tuple[np.ndarray, np.ndarray]:
         users, sessions = ingested(log, Path(name))
         truth = pyarrow.csv.read_csv(truth_paths(log).players)
 
-    def scripts(table: pa.Table) -> np.ndarray:
+    def flags(table: pa.Table, **more: Any) -> pa.Table:
         rows = pc.index_in(table["user_id"], truth["user_id"].combine_chunks())
-        return truth["script"].take(rows).to_numpy()
+        return pa.table({"script": truth["script"].take(rows), "flagged": table["automated"], **more})
 
     ever = pc.is_in(users["user_id"], sessions["user_id"].filter(sessions["automated"]).combine_chunks())
-    return (
-        np.rec.fromarrays(
-            [scripts(users), users["automated"].to_numpy(), ever.to_numpy()], names="script,flagged,ever"
-        ),
-        np.rec.fromarrays(
-            [scripts(sessions), sessions["automated"].to_numpy(), flagged_in_whole_seconds(sessions)],
-            names="script,flagged,rounded",
-        ),
-    )
+    return flags(users, ever=ever), flags(sessions, rounded=flagged_in_whole_seconds(sessions))
 
 
 def simulated() -> None:
-    players, sessions = map(np.concatenate, zip(*map(play, SEEDS), strict=True))
+    players, sessions = map(pa.concat_tables, zip(*map(play, SEEDS), strict=True))
     groups = {"All scripts": [script.name for script in SCRIPTS]}
     for script in SCRIPTS:
         groups.setdefault(script.name.partition("_")[2], []).append(script.name)
@@ -109,8 +102,8 @@ def simulated() -> None:
         groups.setdefault(f"Every {script.gap_ms} ms", []).append(script.name)
     print("\n| Who | Players | Sessions | Sessions, in whole seconds |\n|---|---|---|---|")
     for title, names in (groups | {"People": [""]}).items():
-        own = sessions[np.isin(sessions["script"], names)]
-        flags = players["ever" if title == "People" else "flagged"][np.isin(players["script"], names)]
+        among = pc.field("script").isin(names)
+        flags, own = players.filter(among)["ever" if title == "People" else "flagged"], sessions.filter(among)
         print(f"| {title} | {share(flags)} | {share(own['flagged'])} | {share(own['rounded'])} |")
 
 
@@ -136,7 +129,7 @@ def real(data: Path) -> None:
         with TemporaryDirectory(prefix="playstyle-bench-") as folder:
             users, sessions = ingested(data / name / "events.csv.gz", Path(folder))
         flags = sessions["automated"].to_numpy()
-        long = pc.list_value_length(sessions["actions"]).to_numpy() > FEWEST_BEATS
+        long = pc.list_value_length(sessions["actions"]).to_numpy() >= FEWEST_ACTIONS
         print(
             f"| `{name}` | {share(flags)} | {share(flags[long])} "
             f"| {len(pc.unique(sessions['user_id'].filter(flags)))} | {share(users['automated'].to_numpy())} "

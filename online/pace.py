@@ -12,7 +12,8 @@ import numpy as np
 from ..models.compiled import inner, kernel
 from .ragged import Array
 
-FEWEST_BEATS = 20
+_FEWEST_BEATS = 20
+FEWEST_ACTIONS = _FEWEST_BEATS + 2  # The first and the last beat are not judged.
 _BEAT_MS = 50  # Actions this close to the first of them are one beat: a mailing, or a cause and its effects.
 _SHORTEST_MS = 4000
 
@@ -23,6 +24,7 @@ _SHORTEST_BROKEN_MS = 30_000
 _PASSES = 6
 
 _INHUMAN_MS = 100  # Between beats. Only a held key gets a person there.
+_QUICK_MS, _TIRELESS_MS = 400, 60_000  # An expert is as quick, but pauses several times as often.
 
 # Spread is the standard deviation over the mean. Short sessions are steady by chance, hence the margin.
 _HUMAN_SPREAD, _MARGIN, _MOST_SPREAD = 0.43, 1.1, 0.35
@@ -51,13 +53,15 @@ class _Beats(NamedTuple):
 @inner
 def is_automated(offsets_ms: Array) -> bool:
     """For one session's rising times."""
-    if len(offsets_ms) <= FEWEST_BEATS:
+    if len(offsets_ms) < FEWEST_ACTIONS:
         return False
     found = _without_pauses(offsets_ms)
     if _too_broken(found) or found.total_ms < (_SHORTEST_BROKEN_MS if found.breaks else _SHORTEST_MS):
         return False
     if found.total_ms < _INHUMAN_MS * found.beats:
         return found.total_ms >= _SHORTEST_BROKEN_MS * found.breaks  # A key is let go sooner.
+    if found.total_ms < _QUICK_MS * found.beats and found.total_ms >= _TIRELESS_MS * (found.breaks + 1):
+        return True
     if found.total_ms < _COUNTED_MS * found.beats and found.actions < _FEWEST_COUNTED:
         return _is_steady(found) and not _in_whole_seconds(offsets_ms)
     return _is_steady(found)
@@ -99,7 +103,7 @@ def _beats(offsets_ms: Array, usual_ms: float) -> _Beats:
             continue
         if gap_ms > pause_ms:
             pauses, breaks = pauses + 1, breaks + (not paused)
-        else:
+        elif first:  # A coarse clock's first tick holds only a part of its actions.
             pace = gap_ms / (i - first)
             splits += 2 * gap_ms * beats < total_ms
             beats, actions, total_ms = beats + 1, actions + i - first, total_ms + gap_ms
@@ -111,7 +115,7 @@ def _beats(offsets_ms: Array, usual_ms: float) -> _Beats:
 
 @inner
 def _too_broken(found: _Beats) -> bool:
-    return found.beats < max(FEWEST_BEATS, found.pauses, _BEATS_A_BREAK * found.breaks)
+    return found.beats < max(_FEWEST_BEATS, found.pauses, _BEATS_A_BREAK * found.breaks)
 
 
 @inner

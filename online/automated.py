@@ -26,7 +26,7 @@ class Paces(NamedTuple):
     users: Array  # Any numbers that tell them apart.
     automated: Array
     even: Array  # Every gap is the same, however few there are.
-    gap_ms: Array  # The mean. NaN with fewer than two gaps, or no times.
+    gap_ms: Array  # The mean; 0 with fewer than two gaps. Endless for a session stored without its times.
 
     @staticmethod
     def of(table: pa.Table, users: Array) -> "Paces":
@@ -48,13 +48,17 @@ class Paces(NamedTuple):
         """
         if not self.automated.any():
             return self.automated
-        timed = self.gap_ms > 0
-        _, players, sessions = np.unique(self.users[timed], return_inverse=True, return_counts=True)
-        weights = 1 / sessions[players]
-        if np.average((self.automated | self.even)[timed], weights=weights) < _NEARLY_ALL:
+        paced = self.gap_ms > 0
+        timed = self._votes(paced & np.isfinite(self.gap_ms))
+        if np.average(self.automated | self.even, weights=timed) < _NEARLY_ALL:
             return self.automated
-        usual_ms = np.quantile(self.gap_ms[timed], 0.5, weights=weights, method="inverted_cdf")
+        usual_ms = np.quantile(self.gap_ms, 0.5, weights=self._votes(paced), method="inverted_cdf")
         return self.automated & (self.gap_ms < min(usual_ms / 2, _QUICK_MS))
+
+    def _votes(self, mask: Array) -> Array:
+        """A weight of 1 for each user, shared among their sessions in a mask: scripts play far more."""
+        _, players = np.unique(self.users, return_inverse=True)
+        return mask / np.bincount(players, mask).clip(1)[players]
 
 
 def shapes_strategies(table: pa.Table) -> NDArray[np.bool_]:
@@ -82,5 +86,8 @@ def _gaps(offsets_ms: Array, bounds: Array) -> tuple[Array, Array]:
         while at < last and offsets_ms[at + 1] - offsets_ms[at] == offsets_ms[at] - offsets_ms[at - 1]:
             at += 1
         even[s] = at == last
-        means[s] = (offsets_ms[last] - offsets_ms[first]) / (last - first) if last - first > 1 else np.nan
+        if last - first > 1:
+            means[s] = (offsets_ms[last] - offsets_ms[first]) / (last - first)
+        else:
+            means[s] = np.inf if last < first else 0.0
     return even, means

@@ -182,6 +182,21 @@ def test_a_taken_port_is_named(service, invoke, tmp_path):
     assert "Address already in use" in result.stderr
 
 
+def test_metrics_count_sessions_by_family_and_by_pace(analyzed, start_service, tmp_path):
+    service = start_service(data=shutil.copytree(analyzed.data, tmp_path / "data"), env=NO_REFITS)
+    gifts = [{"user_id": "bot", "timestamp": 1_750_000_000 + n / 5, "event": "send_gift"} for n in range(60)]
+    ends = [{"user_id": user, "timestamp": 1_750_000_020, "event": "session_end"} for user in ("bot", "ann")]
+    service.post(gifts + play("ann") + ends)
+    service.wait_for(lambda: service.metric("playstyle_family_sessions_total") == 2)
+    assert [service.user(user)["automated"] for user in ("bot", "ann")] == [True, False]
+    for automated in ("true", "false"):
+        assert service.metric("playstyle_new_sessions_total", automated=automated) == 1
+    families = service.user("nobody")["families"]
+    assert service.metric("playstyle_families") == len(families) > 0
+    for family, share in families.items():
+        assert service.metric("playstyle_family_share_ratio", family=family) == pytest.approx(share)
+
+
 def test_the_manual_lists_every_metric_that_is_served(service):
     manual = (Path(__file__).parents[3] / "docs/http.md").read_text()
     lines = service.http.get("/metrics").text.splitlines()

@@ -12,6 +12,7 @@ import pytest
 from playstyle.consumers.decode.decoder import Decoder
 from playstyle.service.simulator import Scenario, Simulation, json_lines, shop, truth_paths, write
 from playstyle.service.simulator.game import ACTIONS, STRATEGIES
+from playstyle.service.simulator.scripts import SCRIPTS
 from playstyle.service.simulator.simulation import DAY_MS
 
 
@@ -163,3 +164,24 @@ def test_the_truth_is_written_beside_the_events(tmp_path):
 def test_an_impossible_scenario_names_its_fault(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Scenario(**bad)
+
+
+def test_scripts_keep_their_pace_and_are_named_in_the_truth(tmp_path):
+    scenario, path = Scenario(users=140, scripted=0.5), tmp_path / "game.jsonl"
+    tables = list(Simulation(scenario).run(days=6))
+    write(path, scenario, tables)
+    gaps, actions = defaultdict(list), set()
+    for session in sessions_of(pa.concat_tables(tables).to_pylist()):
+        assert (session[0]["strategy"] == "script") == (session[0]["script"] is not None)
+        gaps[session[0]["script"]] += np.diff([row["timestamp"] for row in session]).tolist()
+        actions |= {row["event"] for row in session if row["script"]}
+    assert actions & set(ACTIONS) == {"send_gift", "pick_seed", "plant_seed", "pick_fruit"}
+    for script in SCRIPTS:
+        spread = script.width / (3**0.5 if script.jitter == "uniform" else 1)
+        assert np.mean(gaps[script.name]) == pytest.approx(script.gap_ms, rel=0.05)
+        assert np.std(gaps[script.name]) / script.gap_ms == pytest.approx(spread, rel=0.15)
+    truth = {
+        row["user_id"]: row["script"]
+        for row in csv.DictReader(truth_paths(path).players.read_text().splitlines())
+    }
+    assert truth == {row["user_id"]: row["script"] or "" for table in tables for row in table.to_pylist()}

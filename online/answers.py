@@ -98,8 +98,12 @@ class Standings:
     @cached_property
     def families(self) -> Mixes:
         families = self.model.strategies and self.model.strategies.families
-        weights = families.total(self.weights) if families else np.empty((len(self), 2, 0))
-        return Mixes(families.ids if families else (), weights, _largest(weights))
+        if not families:
+            return Mixes((), np.empty((len(self), 2, 0)), np.full((len(self), 2), -1))
+        # One product of matrices is several times faster than one for each user.
+        weights = families.total(self.weights.reshape(-1, self.weights.shape[2]))
+        weights = weights.reshape(len(self), 2, len(families.ids))
+        return Mixes(families.ids, weights, _largest(weights))
 
     def take(self, users: Array) -> "Standings":
         user_ids, (cells, offsets) = list(map(self.user_ids.__getitem__, users.tolist())), self.dimensions

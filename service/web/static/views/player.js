@@ -205,8 +205,8 @@ function Details(details) {
   return html`
     ${
       answer.automated &&
-      html`<p class="finding"><${AutomatedBadge} /> This player's actions come too fast or too regularly for a person.
-        Sessions like that shape no strategy, so what follows is only the nearest human way to play.</p>`
+      html`<p class="finding"><${AutomatedBadge} /> A script may be playing: the actions come too fast or too regularly
+        for a person. If so, what follows is only the nearest human way to play.</p>`
     }
     <${Dimensions} dimensions=${answer.dimensions} />
     <${Figures} figures=${figures} />

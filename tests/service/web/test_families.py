@@ -52,7 +52,7 @@ def test_the_report_opens_on_families_with_their_strategies_one_step_below(two, 
 
     page.get_by_role("link", name="Clan 1", exact=True).click()
     expect(title(page)).to_have_text("Clan 1")
-    expect(page.locator("main")).to_contain_text("91% of its sessions in common")
+    expect(page.locator("main")).to_contain_text("91% overlap")
     expect(page.locator(".card")).to_have_count(len(members))
     name, share = model.names[members[0]], model.shares[members[0]] / model.shares[members].sum()
     expect(card(page, name).locator(".share")).to_have_text(f"{share:.0%}of the family")

@@ -13,7 +13,7 @@ const VERDICTS = {
 const stabilityWord = ({ stability_word: word }) => word[0].toUpperCase() + word.slice(1);
 
 export function stabilityMeaning({ stability, stability_word: word }) {
-  const overlap = `Found again among resampled players, it has ${percent(stability)} of its sessions in common with this. `;
+  const overlap = `Among resampled players it is found again with a ${percent(stability)} overlap in sessions. `;
   return (stability === null ? "" : overlap) + VERDICTS[word][1];
 }
 

@@ -24,6 +24,7 @@ class Paces(NamedTuple):
     """One of each for each session."""
 
     users: Array  # Any numbers that tell them apart.
+    actions: Array  # 0 for a session stored without its times.
     automated: Array
     even: Array  # Every gap is the same, however few there are.
     gap_ms: Array  # The mean; 0 with fewer than two gaps. Endless for a session stored without its times.
@@ -34,31 +35,42 @@ class Paces(NamedTuple):
         # Writable, as in the engine, or numba would compile the kernels again.
         offsets_ms = np.require(lists.values.to_numpy(), requirements="W")
         bounds = lists.offsets.to_numpy().astype(np.int64)
-        return Paces(users, flag_sessions(offsets_ms, bounds), *_gaps(offsets_ms, bounds))
+        return Paces(users, np.diff(bounds), flag_sessions(offsets_ms, bounds), *_gaps(offsets_ms, bounds))
 
     def after(self, earlier: "Paces", most: int) -> "Paces":
         """Both, cut to the last `most` sessions."""
         return Paces(*[np.concatenate(pair)[-most:] for pair in zip(earlier, self, strict=True)])
 
     def left_out(self) -> NDArray[np.bool_]:
+        """Scripts' sessions, and all those of users who mostly play by script, if others are left.
+
+        The few sessions of a script that are too short to flag would be enough to make a strategy.
+        """
+        if not self.automated.any():
+            return self.automated
+        _, players = np.unique(self.users, return_inverse=True)
+        scripted = self._scripted(players)
+        balance = np.bincount(players, np.where(scripted, self.actions, -self.actions))
+        wider = scripted | ((balance > 0)[players] & (self.actions > 0))
+        return scripted if wider.all() else wider
+
+    def _scripted(self, players: Array) -> Array:
         """The automated sessions, unless nearly every user's look so.
 
         Then the log's times were made up or come from a timer, and only a far quicker pace shows a script.
         The median user stays, so something is always left to fit.
         """
-        if not self.automated.any():
-            return self.automated
         paced = self.gap_ms > 0
-        timed = self._votes(paced & np.isfinite(self.gap_ms))
+        timed = _votes(players, paced & np.isfinite(self.gap_ms))
         if np.average(self.automated | self.even, weights=timed) < _NEARLY_ALL:
             return self.automated
-        usual_ms = np.quantile(self.gap_ms, 0.5, weights=self._votes(paced), method="inverted_cdf")
+        usual_ms = np.quantile(self.gap_ms, 0.5, weights=_votes(players, paced), method="inverted_cdf")
         return self.automated & (self.gap_ms < min(usual_ms / 2, _QUICK_MS))
 
-    def _votes(self, mask: Array) -> Array:
-        """A weight of 1 for each user, shared among their sessions in a mask: scripts play far more."""
-        _, players = np.unique(self.users, return_inverse=True)
-        return mask / np.bincount(players, mask).clip(1)[players]
+
+def _votes(players: Array, mask: Array) -> Array:
+    """A weight of 1 for each player, shared among their sessions in a mask: scripts play far more."""
+    return mask / np.bincount(players, mask).clip(1)[players]
 
 
 def shapes_strategies(table: pa.Table) -> NDArray[np.bool_]:

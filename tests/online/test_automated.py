@@ -115,6 +115,16 @@ def test_a_farm_of_scripts_is_left_out_though_it_outnumbers_the_people():
     assert np.flatnonzero(kept).tolist() == list(range(len(people)))
 
 
+def test_the_short_sessions_of_a_script_go_with_it_and_a_person_who_tried_one_keeps_theirs():
+    people = timed(played(POPULATION, 20, 1)[0])
+    short = timed(pa.Table.from_pylist([session("bot0", 9, ["gift"] * 10)], SESSIONS), 200)
+    own = timed(pa.Table.from_pylist([session("bot1", 9, ["dig"] * 101)], SESSIONS))
+    kept = shapes_strategies(pa.concat_tables([people, short, scripts(2, sessions=1), own]))
+    assert kept[len(people) :].tolist() == [False, False, False, True]
+    alone = pa.concat_tables([timed(short), scripts(1, sessions=1)])
+    assert shapes_strategies(alone).tolist() == [True, False]
+
+
 def test_scripts_are_not_held_out_either_and_sessions_without_times_stay(tmp_path):
     folder, old = Folder(tmp_path), played(POPULATION, 20, 1)[0]
     folder.archive.append(pa.concat_tables([old, timed(played(POPULATION, 20, 2)[0]), scripts(10)]))

@@ -58,4 +58,6 @@ def rehearse_choices(job: Job, choices: Choices) -> Verdict:
 def _one_chain(model: StrategyModel) -> StrategyModel:
     """The steps of all strategies, pooled."""
     eta = np.einsum("ks,kst->st", model.row_counts + 1, model.transitions)[None]
-    return StrategyModel(("all",), ("all",), model.actions, eta, np.ones(1), np.ones(1))
+    return StrategyModel(
+        ("all",), ("all",), model.actions, eta, np.ones(1), np.ones(1), variation=model.variation
+    )

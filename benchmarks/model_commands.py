@@ -15,7 +15,8 @@ from playstyle.models.choice import Choices
 from playstyle.models.choice.synthetic import logit_shoppers, slides_process
 from playstyle.models.ragged import owners
 from playstyle.models.strategies import Sessions
-from playstyle.models.strategies.synthetic import Population, adjusted_rand
+from playstyle.models.strategies.stability import adjusted_rand
+from playstyle.models.strategies.synthetic import Population
 from playstyle.online.schema import PURCHASES, SESSIONS, TIME
 from playstyle.storage.archive.archive import Archive
 from playstyle.storage.database import Database

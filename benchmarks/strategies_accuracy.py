@@ -15,7 +15,8 @@ import pyarrow.csv
 from playstyle.batch.evaluation.strategies import evaluate_strategies
 from playstyle.models.ragged import offsets_of, ranges
 from playstyle.models.strategies import Sessions, StrategyModel, fit_strategies, infer
-from playstyle.models.strategies.synthetic import Population, adjusted_rand
+from playstyle.models.strategies.stability import adjusted_rand
+from playstyle.models.strategies.synthetic import Population
 
 USERS = 745
 FINDABLE = 15  # Sessions that a planted strategy needs, to count as one that should be found.

@@ -44,7 +44,8 @@ def twelve_strategies() -> StrategyModel:
 
 def write_model_for_peers(path: Path) -> None:
     model = twelve_strategies()
-    path.write_text(json.dumps({"actions": model.actions, "log_transitions": model.log_transitions.tolist()}))
+    logs = np.log(model.transitions).transpose(1, 2, 0)
+    path.write_text(json.dumps({"actions": model.actions, "log_transitions": logs.tolist()}))
 
 
 def install_model(models: ModelStore) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..models.compiled import inner, kernel
 from ..models.strategies.local import local_step, session_weights
+from ..models.strategies.scoring import Scratch, scratch_for
 from .lens import Lens, score_codes
 from .past import Past, no_past, read_codes
 from .ragged import Array, Ragged, Records
@@ -34,6 +35,7 @@ class _Sessions(NamedTuple):
     rows: Array  # Where each one's phi goes: an index of a span, or ~(an index of a past session).
     codes: Array
     serials: Array
+    scratch: Scratch
 
 
 def believe(lens: Lens, state: PlayState, past: Past) -> Beliefs:
@@ -76,6 +78,7 @@ def _believe(lens: Lens, state: PlayState, past: Past, users: Array, exact: bool
         np.empty(most, np.int64),
         np.empty(MAX_SESSION_EVENTS, np.int32),
         np.empty(_MOST_RETAINED, np.int64),
+        scratch_for(lens.scorer),
     )
     weights, phi, prior, a = (
         np.empty(most),
@@ -124,7 +127,7 @@ def _score_retained(lens: Lens, state: PlayState, user: int, own: _Sessions) -> 
     for s in range(begin, end):
         if spans[s].age != NOT_RETAINED:
             j, actions = count - 1 - spans[s].age, spans[s].actions
-            score_codes(lens, state.codes.values[at : at + actions], own.codes, own.scores[j])
+            score_codes(lens, state.codes.values[at : at + actions], own.codes, own.scratch, own.scores[j])
             own.lengths[j], own.rows[j] = actions, s
             at += actions
     return count
@@ -159,7 +162,7 @@ def _score_past(lens: Lens, state: PlayState, past: Past, user: int, own: _Sessi
             j -= 1
         codes = own.codes[: session.actions]
         read_codes(past.codes.values, at, codes)
-        score_codes(lens, codes, own.codes, own.scores[j])
+        score_codes(lens, codes, own.codes, own.scratch, own.scores[j])
         own.lengths[j], own.rows[j] = session.actions, ~p
         j -= 1
     return count

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..models.compiled import inner, kernel
-from ..models.strategies.local import score_session
 from ..models.strategies.model import OTHER, StrategyModel
+from ..models.strategies.scoring import Scorer, Scratch, score_session
 from .model import Model
 from .ragged import Array
 from .vocabulary import Vocabulary, overflow_codes
@@ -21,7 +21,7 @@ class Lens(NamedTuple):
     hashes: Array  # [S], sorted: the codes that the model's actions have where they overflow.
     hashed_actions: Array  # [S]: the index of each of those.
     other: int  # The action that stands for any that the model lacks; -1 if there is none.
-    log_transitions: Array
+    scorer: Scorer
     prior: Array
     shares: Array
     decay: float
@@ -65,7 +65,7 @@ def _lens(version: int, model: StrategyModel) -> Lens:
         hashes[order],
         order,
         int(model.encode([OTHER])[0]),
-        model.log_transitions,
+        model.scorer,
         model.prior,
         model.shares,
         float(model.decay),
@@ -97,10 +97,10 @@ def model_actions(lens: Lens, codes: Array, lacking: int, out: Array) -> None:
 
 
 @inner
-def score_codes(lens: Lens, codes: Array, room: Array, out: Array) -> None:
-    """Set `out[K]` to a session's log-likelihoods. `room` is scratch space, and may hold the codes."""
+def score_codes(lens: Lens, codes: Array, room: Array, scratch: Scratch, out: Array) -> None:
+    """Set `out[K]` to a session's scores. `room` is scratch space, and may hold the codes."""
     model_actions(lens, codes, lens.other, room)
-    score_session(room[: len(codes)], lens.log_transitions, out)
+    score_session(room[: len(codes)], lens.scorer, scratch, out)
 
 
 @kernel

@@ -16,7 +16,7 @@ import numpy as np
 from ...models.ragged import offsets_of, ranges
 from ...models.strategies.fit import fit_strategies
 from ...models.strategies.higher_order import fit_higher_order
-from ...models.strategies.inference import beliefs_from_scores, in_vocabulary, infer, session_scores
+from ...models.strategies.inference import beliefs_from_scores, in_vocabulary, infer, log_likelihoods
 from ...models.strategies.local import Floats, Offsets
 from ...models.strategies.paper import Forecast, PaperHDP, forecast
 from ...models.strategies.sessions import Sessions
@@ -112,7 +112,7 @@ def _run_default(settings: StrategySettings, order: int, split: Split) -> dict[s
     runs, seed = {}, split.seed
     for name, own in ("default", settings), ("smoothed", msgspec.structs.replace(settings, max_strategies=1)):
         fit = fit_strategies([lambda: split.train], settings=own, seed=seed, actions=split.train.actions)
-        run = split.run(partial(session_scores, fit.model), fit.model.prior, fit.model.decay)
+        run = split.run(partial(log_likelihoods, fit.model), fit.model.prior, fit.model.decay)
         runs[name] = run._replace(converged=fit.converged)
         if order > 1:
             longer = fit_higher_order(split.train, fit.model, order, own, seed)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit, gammaln
 
 from ..compiled import kernel
-from .counts import Cells
+from .counts import Cells, Counts
 from .local import Codes, Floats, Offsets
 from .rows import RowPrior
 from .state import FitState, Guess
@@ -22,7 +22,18 @@ RECRUIT_ROUNDS = 4
 
 def split(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
     """Try to halve every strategy at once, and propose the `room` best splits that raise the bound."""
-    halves = _Halves(state, rows)
+    return _split(state, state.draws, rows, room, rng)
+
+
+def split_by_steps(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
+    """The best split if sessions did not vary. Two strategies that pass for one look like variation."""
+    return _split(state, state.corpus.sample, rows, min(room, 1), rng)
+
+
+def _split(
+    state: FitState, sample: Counts, rows: RowPrior, room: int, rng: np.random.Generator
+) -> Guess | None:
+    halves = _Halves(state, sample, rows)
     phi = rng.random(len(halves.parent_of_group))[halves.groups] + rng.random(len(halves.groups))
     phi /= 2
     for left in reversed(range(SPARSE_SPLIT_ROUNDS if halves.sparse else SPLIT_ROUNDS)):
@@ -42,16 +53,18 @@ def split(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) 
     born_counts, born_prior = counts[:, chosen] * share.T, prior[chosen] * fraction[chosen]
     counts[:, chosen] -= born_counts
     prior[chosen] -= born_prior
-    return Guess(np.hstack([counts, born_counts]), np.concatenate([prior, born_prior]))
+    return state.guess._replace(counts=counts, prior=prior).plus(
+        born_counts, born_prior, state.guess.homes[chosen]
+    )
 
 
 class _Halves:
     """Each strategy's own sessions as a mixture of two chains; all K problems side by side in one table."""
 
-    def __init__(self, state: FitState, rows: RowPrior) -> None:
-        sample, cells = state.corpus.sample, rows.cells
+    def __init__(self, state: FitState, sample: Counts, rows: RowPrior) -> None:
+        cells = rows.cells
         self.size, self.weights = state.size, sample.weights
-        self.parents = state.phi.argmax(axis=1)
+        self.parents = state.leaders
         # A group is one user's sessions within one strategy.
         pairs, self.groups = np.unique(sample.owners * self.size + self.parents, return_inverse=True)
         self.parent_of_group = pairs % self.size
@@ -166,7 +179,7 @@ def recruit(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator
 
     This finds a rare strategy whose sessions are scattered over several common ones, where no split can.
     """
-    misfits, (counts, prior) = state.summary.misfits, state.guess
+    misfits, prior = state.summary.misfits, state.guess.prior
     ranks = np.argsort(-misfits.surprise)
     seeds = ranks[np.argsort(rng.exponential(size=len(ranks)) * (1 + np.arange(len(ranks))))[:SEEDS]]
     members = np.zeros((len(ranks), len(seeds)))
@@ -175,9 +188,11 @@ def recruit(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator
     for round_ in range(RECRUIT_ROUNDS):
         born = transposed @ (members * misfits.weights[:, None])
         advantage = misfits.counts @ rows.log_means(born) - misfits.scores[:, None]
+        advantage[misfits.homes[:, None] != misfits.homes[seeds]] = -1e9
         # A chain learnt from one session beats no established one, so it is given its nearest few.
         nearest = np.sort(advantage, axis=0)[-min(3 * (round_ + 1), len(ranks))]
         members = (advantage > 1.0) | ((advantage >= nearest) & (round_ < RECRUIT_ROUNDS - 2))
+        members &= misfits.homes[:, None] == misfits.homes[seeds]
 
     weighted = members * misfits.weights[:, None]
     born, sizes = transposed @ weighted, weighted.sum(axis=0)
@@ -193,4 +208,4 @@ def recruit(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator
     if not chosen:
         return None
     born_prior = prior.sum() * sizes[chosen] / state.summary.tables.sum()
-    return Guess(np.hstack([counts, born[:, chosen]]), np.concatenate([prior, born_prior]))
+    return state.guess.plus(born[:, chosen], born_prior, misfits.homes[seeds[chosen]])

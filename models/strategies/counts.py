@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -58,6 +58,32 @@ class Cells:
         return square.reshape(-1, self.width, self.width)
 
 
+class Repeats(NamedTuple):
+    """The P distinct pairs of a cell and how often one session takes it."""
+
+    cells: Offsets  # [P]
+    times: Floats  # [P]
+    of_entry: Codes  # [entries]
+
+    def sum_by_cell(self, values: Floats, n_cells: int) -> Floats:
+        """[P, K] to [C, K]."""
+        starts, sums = np.flatnonzero(np.diff(self.cells, prepend=-1)), np.zeros((n_cells, values.shape[1]))
+        sums[self.cells[starts]] = np.add.reduceat(values, starts, axis=0)
+        return sums
+
+
+class Weighing(NamedTuple):
+    """How much each user counts."""
+
+    step_cap: float = np.inf  # A user with more steps is scaled down to that many.
+    likeness: float = 0.0  # Of one user's sessions: see `habits`.
+
+    def of(self, steps: Offsets, sessions: Offsets) -> Floats:
+        """[users], from how many of each they have."""
+        independent = 1 / (1 + self.likeness * np.maximum(sessions - 1, 0))
+        return np.minimum(independent, self.step_cap / np.maximum(steps, 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Counts:
     """A compressed sparse row matrix of sessions by cells, with the sessions' users."""
@@ -67,24 +93,37 @@ class Counts:
     values: Floats  # [entries]
     user_offsets: Offsets  # [users + 1]
     user_weights: Floats  # [users]: at most 1. The user's whole term in the bound is scaled by it.
-    n_cells: int
+    table: Cells
+    homes: Offsets  # [sessions]: the family whose strategies it may follow; 0 if they are not kept apart.
 
     @classmethod
-    def of(cls, sessions: Sessions, cells: Cells, step_cap: float = np.inf) -> Self:
-        """First-order counts. A user with more than `step_cap` steps is scaled down to that many."""
+    def of(cls, sessions: Sessions, cells: Cells, weighing: Weighing | None = None) -> Self:
+        """First-order counts."""
         lookup = np.full(cells.width**2, -1, np.int32)
         lookup[cells.keys] = np.arange(len(cells))
-        return cls.tally(sessions, _step_cells(sessions, lookup), len(cells), step_cap)
+        return cls.tally(sessions, _step_cells(sessions, lookup), cells, weighing)
 
     @classmethod
-    def tally(cls, sessions: Sessions, step_cells: Codes, n_cells: int, step_cap: float = np.inf) -> Self:
+    def of_actions(cls, sessions: Sessions, weighing: Weighing | None = None) -> Self:
+        """What each session spends its time on, as one row with a cell for each action."""
+        width = len(sessions.actions)
+        return cls.tally(sessions, sessions.codes, Cells(np.arange(width), width), weighing)
+
+    @classmethod
+    def tally(
+        cls, sessions: Sessions, step_cells: Codes, cells: Cells, weighing: Weighing | None = None
+    ) -> Self:
         """Counts from the cell that each action completes, or -1."""
         offsets = np.zeros(sessions.n_sessions + 1, np.int64)
-        cells, values = np.empty(len(step_cells), np.int32), np.empty(len(step_cells))
-        _tally(step_cells, sessions.session_offsets, np.full(n_cells, -1), offsets, cells, values)
-        weights = np.minimum(1.0, step_cap / np.maximum(steps_per_user(sessions), 1))
-        end = offsets[-1]
-        return cls(offsets, cells[:end], values[:end], sessions.user_offsets, weights, n_cells)
+        found, values = np.empty(len(step_cells), np.int32), np.empty(len(step_cells))
+        _tally(step_cells, sessions.session_offsets, np.full(len(cells), -1), offsets, found, values)
+        weights = (weighing or Weighing()).of(steps_per_user(sessions), sessions.sessions_per_user)
+        end, homes = offsets[-1], np.zeros(sessions.n_sessions, np.int64)
+        return cls(offsets, found[:end], values[:end], sessions.user_offsets, weights, cells, homes)
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.table)
 
     @property
     def n_sessions(self) -> int:
@@ -109,11 +148,54 @@ class Counts:
         """[C]: everybody's weighted counts."""
         return self.matrix.T @ self.weights
 
-    def take(self, sessions: Offsets) -> csr_array:
-        """The rows of these sessions."""
+    @cached_property
+    def repeats(self) -> Repeats:
+        return _repeats(self.cells, self.values, self.n_cells)
+
+    @cached_property
+    def by_repeat(self) -> csr_array:
+        """[sessions, P]: 1 where a session shows a repeat."""
+        parts = np.ones(len(self.cells)), self.repeats.of_entry, self.offsets
+        return csr_array(parts, shape=(self.n_sessions, len(self.repeats.cells)))
+
+    @property
+    def by_row(self) -> csr_array:
+        """[sessions, rows]"""
+        return self.matrix @ csr_array((np.ones(self.n_cells), (np.arange(self.n_cells), self.table.rows)))
+
+    @cached_property
+    def visits(self) -> tuple[Repeats, Floats]:
+        """Repeats of whole rows, and the weight of the sessions that show each."""
+        by_row = self.by_row
+        repeats = _repeats(by_row.indices.astype(np.int32), by_row.data, len(self.table.starts))
+        weights = np.bincount(repeats.of_entry, np.repeat(self.weights, np.diff(by_row.indptr)))
+        return repeats, weights.astype(float)
+
+    def take(self, sessions: Offsets) -> "Counts":
+        """These sessions, each as a user of its own with the weight that it had."""
         entries, offsets = select_lists(self.offsets, sessions)
-        parts = self.values[entries], self.cells[entries], offsets
-        return csr_array(parts, shape=(len(sessions), self.n_cells))
+        users, weights = np.arange(len(sessions) + 1), self.weights[sessions]
+        return Counts(
+            offsets,
+            self.cells[entries],
+            self.values[entries],
+            users,
+            weights,
+            self.table,
+            self.homes[sessions],
+        )
+
+
+def _repeats(cells: Codes, values: Floats, n_cells: int) -> Repeats:
+    most = np.zeros(n_cells, np.int64)
+    _most(cells, values, most)
+    starts = offsets_of(most)
+    slots = starts[cells] + values.astype(np.int64) - 1
+    occurs = np.zeros(starts[-1], bool)
+    occurs[slots] = True
+    present = np.flatnonzero(occurs)
+    cell = np.searchsorted(starts, present, side="right") - 1
+    return Repeats(cell, present - starts[cell] + 1.0, (np.cumsum(occurs, dtype=np.int32) - 1)[slots])
 
 
 def step_keys(sessions: Sessions) -> Codes:
@@ -150,6 +232,12 @@ def _look_up_steps(codes: Codes, sessions: Offsets, width: int, lookup: Codes, o
         for n in range(sessions[j] + 1, sessions[j + 1]):
             if codes[n - 1] >= 0 and codes[n] >= 0:
                 out[n] = lookup[codes[n - 1] * width + codes[n]]
+
+
+@kernel
+def _most(cells: Codes, values: Floats, out: Offsets) -> None:
+    for n in range(len(cells)):
+        out[cells[n]] = max(out[cells[n]], int(values[n]))
 
 
 @kernel

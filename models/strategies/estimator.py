@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from ..estimator import Estimator
 from .counts import step_keys
 from .explain import Transition, distinctive_transitions, explain_user
+from .families import Families
 from .fit import Fit, fit_strategies
 from .higher_order import HigherOrderModel, fit_higher_order
-from .inference import Beliefs, beliefs_from_scores, forecast_sessions, in_vocabulary, session_scores
+from .inference import Beliefs, forecast_sessions, in_vocabulary, infer, log_likelihoods, next_actions
 from .local import Floats, Offsets
 from .model import StrategyModel
 from .sessions import Sessions
@@ -82,10 +83,10 @@ class _Mixture(Estimator, ABC):
     def score(self, X: Data, y: None = None, *, users: Users = None) -> float:
         """The mean log-probability of a step, given the user's earlier steps. Unknown actions are skipped."""
         model, sessions = self.model_, _group(X, users).sessions
-        per_session = np.empty(sessions.n_sessions)
-        forecast_sessions(
-            self._scores(sessions), sessions.user_offsets, model.prior, model.decay, per_session
-        )
+        scores = self._log_likelihoods(sessions)
+        per_session = forecast_sessions(
+            scores, sessions.user_offsets, model.prior, model.decay
+        ).log_probability
         steps = int((step_keys(in_vocabulary(sessions, model.actions)) >= 0).sum())
         if steps == 0:
             raise ValueError("no session has two known actions in a row, so there is nothing to score")
@@ -107,10 +108,10 @@ class _Mixture(Estimator, ABC):
     def _fit(self, sessions: Sessions, settings: StrategySettings) -> None: ...
 
     @abstractmethod
-    def _scores(self, sessions: Sessions) -> Floats: ...
+    def _log_likelihoods(self, sessions: Sessions) -> Floats: ...
 
-    def _infer(self, sessions: Sessions) -> Beliefs:
-        return beliefs_from_scores(self._scores(sessions), sessions, self.model_.prior, self.model_.decay)
+    @abstractmethod
+    def _infer(self, sessions: Sessions) -> Beliefs: ...
 
 
 @dataclass(eq=False, kw_only=True)
@@ -128,6 +129,7 @@ class StrategyMixture(_Mixture):
     """
 
     algorithm: Literal["search", "paper"] = _DEFAULT.algorithm
+    families: int | None = _DEFAULT.families
     warm_start: bool = False
 
     @property
@@ -139,8 +141,32 @@ class StrategyMixture(_Mixture):
     def ids_(self) -> tuple[str, ...]:
         return self.model_.ids
 
+    @property
+    def families_(self) -> Families:
+        """Their ids, names and stability, and each strategy's family."""
+        assert self.model_.families is not None
+        return self.model_.families
+
+    def predict_family_proba(self, X: Data, *, users: Users = None) -> Floats:
+        """[sessions, F]: the probability that each session is of each family of `families_.ids`."""
+        return self.families_.total(self.predict_proba(X, users=users))
+
+    def predict_family(self, X: Data, *, users: Users = None) -> NDArray[np.str_]:
+        """The id of each session's most probable family."""
+        return np.array(self.families_.ids)[self.predict_family_proba(X, users=users).argmax(axis=1)]
+
+    def predict_next(self, X: Data, users: Users = None) -> Floats:
+        """[sessions, S]: the probability of each of `model_.actions` coming next in each session.
+
+        It goes by that session so far, and by the same user's earlier ones in `X`.
+        """
+        grouped = _group(X, users)
+        return next_actions(self.model_, grouped.sessions)[grouped.places]
+
     def describe(self, strategy_id: str, limit: int = 5) -> list[Transition]:
-        """The transitions that set a strategy apart."""
+        """The transitions that set a strategy, or a family, apart."""
+        if (family := self.families_.resolve(strategy_id)) is not None:
+            return distinctive_transitions(self.model_.by_family, family, limit)
         if (strategy := self.model_.resolve(strategy_id)) is None:
             raise ValueError(f"there is no strategy {strategy_id!r}; the ids are {', '.join(self.ids_)}")
         return distinctive_transitions(self.model_, strategy, limit)
@@ -160,8 +186,11 @@ class StrategyMixture(_Mixture):
             seed=self.random_state,
         )
 
-    def _scores(self, sessions: Sessions) -> Floats:
-        return session_scores(self.model_, sessions)
+    def _log_likelihoods(self, sessions: Sessions) -> Floats:
+        return log_likelihoods(self.model_, sessions)
+
+    def _infer(self, sessions: Sessions) -> Beliefs:
+        return infer(self.model_, sessions)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -185,8 +214,11 @@ class HigherOrderMixture(_Mixture):
         first_order = fit_strategies([lambda: sessions], settings=settings, seed=self.random_state).model
         self.result_ = fit_higher_order(sessions, first_order, self.order, settings, self.random_state)
 
-    def _scores(self, sessions: Sessions) -> Floats:
+    def _log_likelihoods(self, sessions: Sessions) -> Floats:
         return self.model_.scores(sessions)
+
+    def _infer(self, sessions: Sessions) -> Beliefs:
+        return self.model_.infer(sessions)
 
 
 def _group(data: Data, users: Users) -> _Grouped:

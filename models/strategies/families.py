@@ -30,6 +30,8 @@ class Families:
     stability: Floats
     merged: Mapping[str, str] = field(default_factory=dict)  # Every id merged so far, to its heir.
     changes: tuple[Change, ...] = ()  # Since the previous model.
+    # What the data were like when the families were chosen (see `basis`). None if their count was given.
+    basis: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "of_strategy", np.require(self.of_strategy, np.int64, ["C", "W"]))
@@ -41,9 +43,11 @@ class Families:
             raise ValueError("each strategy needs a family, and each family a strategy")
 
     @classmethod
-    def unnamed(cls, of_strategy: Offsets, stability: Floats) -> Self:
+    def unnamed(
+        cls, of_strategy: Offsets, stability: Floats, basis: Mapping[str, float] | None = None
+    ) -> Self:
         ids = tuple(map(str, range(len(stability))))
-        return cls(ids, ids, of_strategy, stability)
+        return cls(ids, ids, of_strategy, stability, basis=basis)
 
     def members(self, family: int) -> Offsets:
         """The indices of a family's strategies."""
@@ -66,6 +70,7 @@ class Families:
             "stability": [None if np.isnan(value) else value for value in self.stability.tolist()],
             "merged": dict(self.merged),
             "changes": [asdict(change) for change in self.changes],
+            "basis": self.basis and dict(self.basis),
         }
 
     @classmethod
@@ -77,4 +82,5 @@ class Families:
             np.array(header["stability"], np.float64),
             dict(header["merged"]),
             tuple(Change(**change) for change in header["changes"]),
+            header["basis"],
         )

@@ -1,7 +1,7 @@
-"""The default fit: the HDP mixture of Markov chains, by variational Bayes with birth, merge and delete moves.
+"""The default fit: which strategies and families there are, and which of the two are found first.
 
-The model is that of Virtanen et al. (2015), "Nonparametric Bayes to infer playing strategies adopted in a
-population of mobile gamers".
+Where resampled users reproduce the strategies, families are groups of them. Real players more often shade
+into each other. Then the families are fitted first, and the strategies within each.
 """
 
 from collections.abc import Sequence
@@ -9,22 +9,25 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
+from .basis import basis_of, still_holds
 from .families import MAX_FAMILIES, Families
+from .family_fit import SMALLEST, FamilyFit, find_families
+from .finding import Finder, Found
 from .grouping import groupings
 from .identity import assign_ids
+from .inference import infer, session_scores
+from .local import Offsets
 from .model import StrategyModel
-from .newcomers import check_on_newcomers
-from .recency import learn_decay
-from .rows import first_order_posterior, first_order_prior
-from .search import Search
-from .sessions import Sessions
+from .publish import family_model, strategy_model
 from .settings import StrategySettings
 from .shards import Loader, Map, Reading, read_shards
-from .state import Corpus, FitState, Guess
+from .stability import FOLDS, Agreement, crossed, reproduced_count, resamples
 
-PASSES_IN_MEMORY = 400
-PASSES_OVER_SHARDS = 6
+DISTINCT = 0.85  # The adjusted Rand with resampled users at which strategies stand by themselves.
+STAY_DISTINCT = 0.7  # The same, if they did at the last refit.
+RESAMPLED_SEARCHES = 3
 
 
 @dataclass(frozen=True)
@@ -57,17 +60,23 @@ def fit_strategies(
     comes from the data.
     """
     settings = settings or StrategySettings()
-    reading = read_shards(shards, settings, seed, map, actions)
+    if (settings.families or 1) > settings.max_strategies:
+        raise ValueError(
+            f"max_strategies is {settings.max_strategies}, too few for {settings.families} families"
+        )
+    reading = read_shards(shards, settings, map, actions)
     if len(reading.cells) == 0:  # No session has a second action.
-        result = _Result(StrategyModel.uniform(reading.sample.actions), [0.0], True)
+        result = _Result(_grouped(StrategyModel.uniform(reading.sample.actions), settings), [0.0], True)
     elif settings.algorithm == "paper":
-        result = _as_published(reading.sample, settings, seed)
+        result = _as_published(reading, settings, seed)
     else:
-        result = _by_search(reading, settings, previous, np.random.default_rng(seed))
-    count = min(settings.families or MAX_FAMILIES, len(result.model.ids))
-    families = Families.unnamed(groupings(result.model)[count], np.full(count, np.nan))
-    model, *unused = assign_ids(replace(result.model, families=families), previous, next_id, next_family_id)
-    return Fit(model, *unused, tuple(result.bounds), result.converged, reading.pooled_actions)
+        # A model from before sessions could vary has many strategies that are none, and is a poor start.
+        start = previous if previous and previous.variation is not None else None
+        result = _Default(
+            reading, settings, start, Finder(reading, settings, np.random.default_rng(seed))
+        ).run()
+    model, next_id, next_family_id = assign_ids(result.model, previous, next_id, next_family_id)
+    return Fit(model, next_id, next_family_id, tuple(result.bounds), result.converged, reading.pooled_actions)
 
 
 class _Result(NamedTuple):
@@ -76,77 +85,151 @@ class _Result(NamedTuple):
     converged: bool
 
 
-def _by_search(
-    reading: Reading, settings: StrategySettings, previous: StrategyModel | None, rng: np.random.Generator
-) -> _Result:
-    corpus, rows = reading.corpus, first_order_prior(reading.cells, settings.learn_prior)
-    warm = None if previous is None else _warm_start(previous, reading)
-    start = _in_every_group(corpus, warm, settings.max_strategies)
-    if warm is None and corpus.summarise_all is not None:
-        on_sample = Search(
-            Corpus.whole(corpus.sample, corpus.action_groups), rows, start, passes=PASSES_IN_MEMORY
-        )
-        on_sample.run(settings.max_strategies, rng)
-        rows, start = on_sample.state.rows, on_sample.state.guess
-    passes = PASSES_IN_MEMORY if corpus.summarise_all is None else PASSES_OVER_SHARDS
-    search = Search(corpus, rows, start, passes=passes)
-    converged = search.run(settings.max_strategies, rng)
-    return _Result(_publish(search.state, reading, settings), search.bounds, converged)
-
-
-def _as_published(sample: Sessions, settings: StrategySettings, seed: int) -> _Result:
+def _as_published(reading: Reading, settings: StrategySettings, seed: int) -> _Result:
     from .paper import PaperHDP  # scipy's optimisers are slow to import.
 
-    paper = PaperHDP(sample, seed, truncation=settings.max_strategies)
+    paper = PaperHDP(reading.sample, seed, truncation=settings.max_strategies)
     converged = paper.run()
-    return _Result(paper.model, paper.bounds, converged)
+    return _Result(_grouped(paper.model, settings), paper.bounds, converged)
 
 
-def _publish(state: FitState, reading: Reading, settings: StrategySettings) -> StrategyModel:
-    blend, kept = check_on_newcomers(state)
-    counts, prior, sample = state.guess.counts[:, kept], state.guess.prior[kept], state.corpus.sample
-    eta = first_order_posterior(state.rows, counts, blend)
-    if state.corpus.action_groups:
-        eta = state.corpus.action_groups.confine(eta, counts)
-    means = (eta / eta.sum(axis=2, keepdims=True))[:, reading.cells.contexts, reading.cells.columns]
-    scores = np.ascontiguousarray(sample.matrix @ np.log(means).T)
-    ids, steps = tuple(str(k) for k in kept), reading.cells.square(counts)
-    return StrategyModel(
-        ids=ids,
-        names=ids,
-        actions=reading.sample.actions,
-        eta=eta,
-        prior=prior,
-        shares=state.summary.sessions[kept] / state.summary.sessions[kept].sum(),
-        decay=settings.decay or learn_decay(sample, scores, prior),
-        visits=steps.sum(axis=2),
-        taken=steps >= 0.5,
-    )
+def _grouped(model: StrategyModel, settings: StrategySettings) -> StrategyModel:
+    """With families whose stability is unknown."""
+    count = settings.families or min(MAX_FAMILIES, len(model.ids))
+    if count > len(model.ids):
+        raise _too_many(count)
+    return replace(model, families=Families.unnamed(_groupings(model)[count], np.full(count, np.nan)))
 
 
-def _warm_start(previous: StrategyModel, reading: Reading) -> Guess | None:
-    """The previous strategies as counts over the new data's cells; None if they say nothing about them."""
-    cells = reading.cells
-    known = {action: code for code, action in enumerate(previous.actions)}
-    codes = np.array([known.get(action, -1) for action in reading.sample.actions])
-    source, target = codes[cells.contexts], codes[cells.columns]
-    visits = previous.row_counts
-    counts = previous.transitions[:, source, target] * visits[:, source] * ((source >= 0) & (target >= 0))
-    kept = np.argsort(-previous.shares, kind="stable")
-    return Guess(np.ascontiguousarray(counts[kept].T), previous.prior[kept]) if counts.any() else None
+def _groupings(model: StrategyModel) -> dict[int, Offsets]:
+    steps = model.seen_flows * model.row_counts.sum(axis=1)[:, None, None]
+    return groupings(steps.reshape(len(model.ids), -1))
 
 
-def _in_every_group(corpus: Corpus, warm: Guess | None, limit: int) -> Guess:
-    """The warm start, with one strategy added for each action group that has none; at most `limit` in all."""
-    pooled = corpus.sample.pooled[:, None]
-    each = pooled * corpus.action_groups.members if corpus.action_groups else pooled
-    popularity = each.sum(axis=0) / each.sum()
-    if warm is None:
-        return Guess(each, popularity)
-    homes, leaders = np.unique(corpus.homes(warm.counts), return_index=True)
-    missing = np.setdiff1d(np.arange(len(popularity)), homes)
-    kept = np.concatenate([leaders, np.setdiff1d(np.arange(len(warm.prior)), leaders)])[
-        : limit - len(missing)
-    ]
-    counts = np.hstack([warm.counts[:, kept], each[:, missing]])
-    return Guess(counts, np.concatenate([warm.prior[kept], warm.prior.sum() * popularity[missing]]))
+def _too_many(families: int) -> ValueError:
+    return ValueError(f"these sessions are too few, or too much alike, to make {families} families")
+
+
+@dataclass(frozen=True)
+class _Default:
+    reading: Reading
+    settings: StrategySettings
+    previous: StrategyModel | None
+    finder: Finder
+
+    def run(self) -> _Result:
+        previous, asked = self.previous, self.settings.families
+        kept = self._kept_families()
+        if (
+            kept
+            and previous
+            and previous.family_chains
+            and (result := self._refreshed(kept, previous.family_chains))
+        ):
+            return result
+        was_distinct = previous is not None and previous.family_chains is None
+        found = self.finder.in_sample(previous if was_distinct else None)
+        if asked == 1 or self.settings.max_strategies == 1:
+            return self._strategies_first(found, [], None)
+        if found.state.size >= (asked or 1) and not found.hides_styles():
+            again = self._reproductions(found, STAY_DISTINCT if was_distinct else DISTINCT)
+            if again is not None:
+                result = self._strategies_first(found, again, kept)
+                if len(result.model.ids) >= (asked or 1):
+                    return result
+        most = min(MAX_FAMILIES, self.settings.max_strategies)
+        fit, agreement = find_families(self._pooled(), self.reading.sample, most, asked)
+        if fit.smallest == 0:
+            raise _too_many(fit.size)
+        if fit.size == 1:
+            return self._strategies_first(found, [], None)
+        return self._families_first(
+            fit, Families.unnamed(np.arange(fit.size), agreement.overlaps, self._basis())
+        )
+
+    def _kept_families(self) -> Families | None:
+        """The previous ones, unless there is reason to choose again."""
+        families = self.previous and self.previous.families
+        if not families or len(families.ids) > self.settings.max_strategies:
+            return None
+        if self.settings.families:
+            return replace(families, basis=None) if len(families.ids) == self.settings.families else None
+        return families if still_holds(families.basis, basis_of(self.reading)) else None
+
+    def _basis(self) -> dict[str, float] | None:
+        return None if self.settings.families else basis_of(self.reading)
+
+    def _pooled(self) -> FamilyFit:
+        return FamilyFit.pooled(self.reading.sample, self.reading.cells, self.reading.weighing)
+
+    def _refreshed(self, kept: Families, chains: StrategyModel) -> _Result | None:
+        """A step of EM from the previous families. Running on would slide them along a ridge for no gain."""
+        phi = softmax(session_scores(chains, self.reading.sample) + np.log(chains.shares), axis=1)
+        fit = self._pooled().fitted_to(phi)
+        return self._families_first(fit, kept) if fit.smallest >= SMALLEST / 2 else None
+
+    def _reproductions(self, found: Found, enough: float) -> list[tuple[Offsets, Found]] | None:
+        """Searches among resampled users, each with its sessions. None unless they agree with `found`."""
+        sample, again = self.reading.sample, []
+        for users in resamples(sample.n_users, RESAMPLED_SEARCHES):
+            own, sessions = self.finder.among(users), np.flatnonzero(users[sample.owners])
+            if own is None:
+                continue
+            again.append((sessions, own))
+            pairs = [(found.state.leaders[sessions], own.state.leaders) for sessions, own in again]
+            if found.state.size > 1 and Agreement.of(found.state.size, pairs).rand < enough:
+                return None
+        return again
+
+    def _strategies_first(
+        self, found: Found, again: list[tuple[Offsets, Found]], kept: Families | None
+    ) -> _Result:
+        found = self.finder.in_everything(found)
+        model, _ = strategy_model(found, self.settings)
+        leaders, options = infer(model, self.reading.sample).phi.argmax(axis=1), _groupings(model)
+        theirs = [groupings(own.state.summary.taken.T) for _, own in again]
+
+        def agreement(groups: Offsets) -> Agreement:
+            count = int(groups.max()) + 1
+            pairs = [
+                (
+                    groups[leaders[sessions]],
+                    cuts[len(cuts) if count == len(groups) else min(count, len(cuts))][own.state.leaders],
+                )
+                for (sessions, own), cuts in zip(again, theirs, strict=True)
+            ]
+            return Agreement.of(count, pairs)
+
+        size, basis = len(model.ids), self._basis()
+        if self.settings.families == 1 or (not again and self.reading.sample.n_users >= FOLDS):
+            groups = options[1]
+        elif (
+            kept
+            and self.previous
+            and len(kept.ids) < len(self.previous.ids)
+            and (heirs := self._heirs(kept, leaders, size)) is not None
+        ):
+            groups, basis = heirs, kept.basis
+        elif self.settings.families:
+            groups = options[min(self.settings.families, size)]
+        elif size <= MAX_FAMILIES:
+            groups = options[size]
+        else:
+            groups = options[reproduced_count({n: agreement(options[n]) for n in range(1, MAX_FAMILIES + 1)})]
+        families = Families.unnamed(groups, agreement(groups).overlaps, basis)
+        return _Result(replace(model, families=families), found.bounds, found.converged)
+
+    def _heirs(self, kept: Families, leaders: Offsets, size: int) -> Offsets | None:
+        """Each strategy in the previous family that had most of its sessions; None if one would be empty."""
+        assert self.previous is not None
+        before = kept.total(infer(self.previous, self.reading.sample).phi).argmax(axis=1)
+        groups = crossed(leaders, before, size).argmax(axis=1)
+        return groups if len(set(groups.tolist())) == len(kept.ids) else None
+
+    def _families_first(self, fit: FamilyFit, families: Families) -> _Result:
+        order = np.argsort(-fit.shares, kind="stable")
+        chains = family_model(fit, order, self.reading.sample.actions)
+        found = self.finder.in_everything(self.finder.in_sample(self.previous, chains))
+        model, homes = strategy_model(found, self.settings)
+        families = Families.unnamed(homes, families.stability[order], families.basis)
+        return _Result(replace(model, families=families, family_chains=chains), found.bounds, found.converged)

@@ -3,18 +3,19 @@
 These are for analysis. The live service stays first-order.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from scipy.special import expit
+from scipy.special import expit, gammaln
 
-from .counts import Cells, Counts, busy_user_steps, step_keys, steps_per_user
+from .counts import Cells, Counts, Weighing, busy_user_steps, step_keys, steps_per_user
 from .inference import Beliefs, beliefs_from_scores, in_vocabulary, infer
 from .local import Floats, Offsets
 from .model import StrategyModel
+from .polya import FIRMEST, terms
 from .rows import RowPrior
 from .search import Search
 from .sessions import Sessions
@@ -25,6 +26,7 @@ MAX_ORDER = 4  # So that a context and an action fit one 64-bit key.
 TUNING_CELLS = 20_000
 SEARCH_PASSES = 40
 FAMILIAR = 0.8
+FIRMNESSES = np.geomspace(FIRMEST, 0.5, 18)
 # A context visited n times is trusted `most * n / (n + half)`, and the rest goes to a shorter one. Each order
 # has, on a log or logit scale: `half` and `most` for the pooled chain; the same for a strategy's own; and how
 # much of a strategy's rest goes to the pooled chain of the same order instead.
@@ -56,6 +58,7 @@ class HigherOrderModel:
     weights: Floats  # [orders, 5]: see FIRST_WEIGHTS.
     prior: Floats  # [K]
     decay: float
+    firmness: float = FIRMEST  # Of every row: see `polya`.
 
     @property
     def order(self) -> int:
@@ -64,8 +67,11 @@ class HigherOrderModel:
     def scores(self, sessions: Sessions) -> Floats:
         """[sessions, K]: log-likelihoods, given each session's first action."""
         cells, data = _count(in_vocabulary(sessions, self.actions), self.order)
-        levels = _levels(self.tables, cells.keys)
-        return np.ascontiguousarray(data.matrix @ np.log(_interpolate(levels, self.weights, cells.width)[0]))
+        return _log_likelihoods(data, self.chances(cells), self.firmness)
+
+    def chances(self, cells: Cells) -> Floats:
+        """[cells, K]"""
+        return _interpolate(_levels(self.tables, cells.keys), self.weights, cells.width)[0]
 
     def infer(self, sessions: Sessions) -> Beliefs:
         return beliefs_from_scores(self.scores(sessions), sessions, self.prior, self.decay)
@@ -95,7 +101,10 @@ def fit_higher_order(
         levels = _levels(_orders(Table(cells, data.pooled[:, None]), order)[:-1], cells.keys)
         base = _interpolate(levels, np.tile(FIRST_WEIGHTS, (order, 1)), cells.width)[1][:, 0]
         search = Search(
-            Corpus.whole(data), RowPrior.learnable(cells, base), Guess(counts, prior), passes=SEARCH_PASSES
+            Corpus.whole(data),
+            RowPrior.learnable(cells, base),
+            Guess.pooled(data)._replace(counts=counts, prior=prior, homes=np.zeros(len(prior), np.int64)),
+            passes=SEARCH_PASSES,
         )
         search.run(settings.max_strategies, rng)
         # Chains on different contexts merge at no cost, and long contexts often differ. If a first-order
@@ -105,10 +114,21 @@ def fit_higher_order(
             phi, prior = search.state.phi, search.state.guess.prior
 
     held_out = (data.owners if sessions.n_users >= 10 else np.arange(data.n_sessions)) % 5 == 4
-    weights = _tune(_orders(tabulate(phi, ~held_out), order), tabulate(phi, held_out), rng)
-    return HigherOrderModel(
-        sessions.actions, _orders(tabulate(phi), order), weights, prior, first_order.decay
+    known = _orders(tabulate(phi, ~held_out), order)
+    trial = HigherOrderModel(
+        sessions.actions, known, _tune(known, tabulate(phi, held_out), rng), prior, first_order.decay
     )
+    chances, judged = trial.chances(cells), phi * (data.weights * held_out)[:, None]
+    firmness = max(FIRMNESSES, key=lambda each: float((judged * _log_likelihoods(data, chances, each)).sum()))
+    return replace(trial, tables=_orders(tabulate(phi), order), firmness=float(firmness))
+
+
+def _log_likelihoods(data: Counts, chances: Floats, firmness: float) -> Floats:
+    if not len(data.cells):
+        return np.zeros((data.n_sessions, chances.shape[1]))
+    visits = data.by_row
+    visits.data = gammaln(firmness + visits.data) - gammaln(firmness)
+    return data.by_repeat @ terms(data.repeats, firmness * chances).rising - visits.sum(axis=1)[:, None]
 
 
 class _Level(NamedTuple):
@@ -175,7 +195,7 @@ def _count(sessions: Sessions, order: int, step_cap: float = np.inf) -> tuple[Ce
         contexts = contexts * (width + 1) + np.where((position >= back) & (earlier >= 0), earlier, width)
     is_step, step_cells = step_keys(sessions) >= 0, np.full(len(codes), -1, np.int32)
     keys, step_cells[is_step] = np.unique((contexts * width + codes)[is_step], return_inverse=True)
-    return Cells(keys, width), Counts.tally(sessions, step_cells, len(keys), step_cap)
+    return Cells(keys, width), Counts.tally(sessions, step_cells, Cells(keys, width), Weighing(step_cap))
 
 
 def _orders(table: Table, order: int) -> tuple[Table, ...]:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiled import kernel
-from .local import NEGLIGIBLE, Codes, Floats, Offsets, local_step, score_session, session_weights
+from .counts import step_keys
+from .local import NEGLIGIBLE, Codes, Floats, Offsets, local_step, session_weights
 from .model import OTHER, StrategyModel
+from .scoring import Scorer, score_session, scratch_for
 from .sessions import Sessions
 
 
@@ -20,16 +22,51 @@ class HeldOut(NamedTuple):
     transitions: Floats  # [users]: how many steps that covers. It does not depend on the model.
 
 
+class Forecasts(NamedTuple):
+    """From each session and the same user's earlier ones."""
+
+    log_probability: Floats  # [sessions]
+    phi: Floats  # [sessions, K]
+
+
 def infer(model: StrategyModel, sessions: Sessions) -> Beliefs:
     """Run the live engine's local step for every user. Costs O(actions * K)."""
     return beliefs_from_scores(session_scores(model, sessions), sessions, model.prior, model.decay)
 
 
 def session_scores(model: StrategyModel, sessions: Sessions) -> Floats:
-    """[sessions, K]: the log-likelihood of each session under each strategy, given its first action."""
-    coded, scores = in_vocabulary(sessions, model.actions), np.empty((sessions.n_sessions, len(model.ids)))
-    _score_sessions(coded.codes, coded.session_offsets, model.log_transitions, scores)
+    """[sessions, K]: the evidence for each strategy, in nats, up to a term that a session has in all."""
+    return _scores(model, model.scorer, in_vocabulary(sessions, model.actions))
+
+
+def log_likelihoods(model: StrategyModel, sessions: Sessions) -> Floats:
+    """[sessions, K]: the log-probability of each session under each strategy, given its first action."""
+    coded = in_vocabulary(sessions, model.actions)
+    scores = _scores(model, model.forecaster, coded)
+    if model.variation is not None:
+        _normalise(coded.codes, coded.session_offsets, model.variation, scores)
     return scores
+
+
+def next_actions(model: StrategyModel, sessions: Sessions) -> Floats:
+    """[sessions, S]: the probability of each action coming next, given the user's sessions up to this one.
+
+    With no known last action to go on from, it is the strategies' mix of actions.
+    """
+    coded = in_vocabulary(sessions, model.actions)
+    phi = forecast_sessions(log_likelihoods(model, coded), coded.user_offsets, model.prior, model.decay).phi
+    last = np.where(coded.lengths > 0, np.append(coded.codes, -1)[coded.session_offsets[1:] - 1], -1)
+    chances = phi @ model.action_shares
+    for action in np.unique(last[last >= 0]):
+        chances[last == action] = phi[last == action] @ model.transitions[:, action]
+    if model.variation is not None:
+        keys, width = step_keys(coded), len(model.actions)
+        session = np.repeat(np.arange(coded.n_sessions), coded.lengths)
+        from_last = (keys >= 0) & (keys // width == last[session])
+        np.add.at(
+            chances, (session[from_last], keys[from_last] % width), model.variation[keys[from_last] // width]
+        )
+    return chances / chances.sum(axis=1, keepdims=True)
 
 
 def held_out_log_likelihood(model: StrategyModel, sessions: Sessions) -> HeldOut:
@@ -39,9 +76,8 @@ def held_out_log_likelihood(model: StrategyModel, sessions: Sessions) -> HeldOut
     a uniform guess among the data's actions, and `other` is shared evenly by the actions that it pools.
     """
     coded = in_vocabulary(sessions, model.actions)
-    scores = session_scores(model, coded)
-    per_session = np.empty(coded.n_sessions)
-    forecast_sessions(scores, coded.user_offsets, model.prior, model.decay, per_session)
+    scores = log_likelihoods(model, coded)
+    per_session = forecast_sessions(scores, coded.user_offsets, model.prior, model.decay).log_probability
 
     is_step = np.ones(len(coded.codes), bool)
     is_step[coded.session_offsets[:-1][coded.lengths > 0]] = False
@@ -70,10 +106,39 @@ def beliefs_from_scores(scores: Floats, sessions: Sessions, prior: Floats, decay
     return Beliefs(phi, a / a.sum(axis=1, keepdims=True))
 
 
+def forecast_sessions(scores: Floats, users: Offsets, prior: Floats, decay: float) -> Forecasts:
+    found = Forecasts(np.empty(len(scores)), np.empty_like(scores))
+    _forecast_sessions(scores, users, prior, float(decay), *found)
+    return found
+
+
+def _scores(model: StrategyModel, scorer: Scorer, coded: Sessions) -> Floats:
+    scores = np.empty((coded.n_sessions, len(model.ids)))
+    _score_sessions(coded.codes, coded.session_offsets, scorer, scores)
+    return scores
+
+
 @kernel
-def _score_sessions(codes: Codes, offsets: Offsets, log_transitions: Floats, out: Floats) -> None:
+def _score_sessions(codes: Codes, offsets: Offsets, scorer: Scorer, out: Floats) -> None:
+    scratch = scratch_for(scorer)
     for j in range(out.shape[0]):
-        score_session(codes[offsets[j] : offsets[j + 1]], log_transitions, out[j])
+        score_session(codes[offsets[j] : offsets[j + 1]], scorer, scratch, out[j])
+
+
+@kernel
+def _normalise(codes: Codes, offsets: Offsets, variation: Floats, scores: Floats) -> None:
+    """Take off the term that all strategies share."""
+    visits = np.zeros(len(variation))
+    for j in range(scores.shape[0]):
+        shared = 0.0
+        for n in range(offsets[j] + 1, offsets[j + 1]):
+            if codes[n - 1] >= 0 and codes[n] >= 0:
+                shared += np.log1p(visits[codes[n - 1]] * variation[codes[n - 1]])
+                visits[codes[n - 1]] += 1.0
+        for n in range(offsets[j], offsets[j + 1]):
+            visits[codes[n]] = 0.0
+        for k in range(scores.shape[1]):
+            scores[j, k] -= shared
 
 
 @kernel
@@ -88,8 +153,9 @@ def _local_steps(
 
 
 @kernel
-def forecast_sessions(scores: Floats, users: Offsets, prior: Floats, decay: float, out: Floats) -> None:
-    """Set `out[j]` to the log-probability of session j given the same user's earlier sessions."""
+def _forecast_sessions(
+    scores: Floats, users: Offsets, prior: Floats, decay: float, out: Floats, phi: Floats
+) -> None:
     strategies = prior.shape[0]
     seen, joint = np.empty(strategies), np.empty(strategies)
     for u in range(users.shape[0] - 1):
@@ -109,4 +175,5 @@ def forecast_sessions(scores: Floats, users: Offsets, prior: Floats, decay: floa
                 total += joint[k]
             out[j] = best + np.log(total / mass)
             for k in range(strategies):
-                seen[k] += joint[k] / total
+                phi[j, k] = joint[k] / total
+                seen[k] += phi[j, k]

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiled import inner, kernel
+from ..compiled import kernel
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
@@ -37,24 +37,6 @@ def session_weights(lengths: Offsets, decay: float, out: Floats) -> None:
         actions += lengths[j]
         counts = age == 0 or (age < MAX_SESSIONS and actions <= MAX_ACTIONS)
         out[j] = decay ** float(age) if counts else 0.0
-
-
-@inner
-def score_session(codes: Codes, log_transitions: Floats, out: Floats) -> None:
-    """Overwrite `out[K]` with a session's log-likelihood under each strategy.
-
-    `log_transitions` is [S, S, K]. A step from or to code -1 (an unknown action) is skipped, and the
-    actions on either side of it are not joined.
-    """
-    strategies = out.shape[0]
-    for k in range(strategies):
-        out[k] = 0.0
-    for n in range(1, codes.shape[0]):
-        source, target = codes[n - 1], codes[n]
-        if source >= 0 and target >= 0:
-            step = log_transitions[np.uint32(source), np.uint32(target)]
-            for k in range(strategies):
-                out[k] += step[k]
 
 
 @kernel

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from .families import Change, Families
 from .local import Codes, Floats
+from .scoring import Scorer, chain_scorer, with_families, with_mix
 
 FORMAT = 2
 OTHER = "other"
+FAMILY_CHAINS = "family_chains"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +33,20 @@ class StrategyModel:
     visits: Floats | None = None  # [K, S]: the steps that each strategy took from each action.
     taken: NDArray[np.bool_] | None = None  # [K, S, S]: the steps that its sessions really took.
     families: Families | None = None  # None in a model of format 1.
+    # [S]: 1 / c, how far a session's own row strays from its strategy's. None if it never does.
+    variation: Floats | None = None
+    mix: Floats | None = None  # [K, S]: the Dirichlet from which a session's mix of actions is drawn.
+    mix_weight: float = 0.0  # How much the mix counts in assigning a session, beside the steps.
+    # Where families were fitted first: a chain and a mix for each, which alone decide a session's family.
+    family_chains: "StrategyModel | None" = None
 
     def __post_init__(self) -> None:
         strategies, actions = len(self.ids), len(self.actions)
         shapes = {"eta": (strategies, actions, actions), "prior": (strategies,), "shares": (strategies,)}
+        if self.mix is not None:
+            shapes["mix"] = strategies, actions
+        if self.variation is not None:
+            shapes["variation"] = (actions,)
         for name, shape in shapes.items():
             array = np.require(getattr(self, name), np.float64, ["C", "W"])  # One signature for kernels.
             if array.shape != shape:
@@ -64,13 +76,21 @@ class StrategyModel:
         return self.eta / self.eta.sum(axis=2, keepdims=True)
 
     @cached_property
-    def log_transitions(self) -> Floats:
-        """[S, S, K]: ln E[T], with the strategies last so that scoring a step reads one run of memory.
+    def forecaster(self) -> Scorer:
+        """The strategies' chains alone, which make a probability distribution over what comes next.
 
-        New sessions are scored by the mean. The fit's E[ln T] would let one step that a strategy has
+        New sessions are scored by the mean E[T]. The fit's E[ln T] would let one step that a strategy has
         never shown outweigh the rest of a session.
         """
-        return np.ascontiguousarray(np.log(self.transitions).transpose(1, 2, 0))
+        return chain_scorer(self.transitions, self.variation)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """All that counts in assigning a session."""
+        own = self.forecaster if self.mix is None else with_mix(self.forecaster, self.mix, self.mix_weight)
+        if self.family_chains is None or self.families is None:
+            return own
+        return with_families(own, self.family_chains.scorer, self.families.of_strategy, self.prior)
 
     @cached_property
     def flows(self) -> Floats:
@@ -86,7 +106,8 @@ class StrategyModel:
     @cached_property
     def action_shares(self) -> Floats:
         """[K, S]: the fraction of each strategy's actions that each is."""
-        return (self.flows.sum(axis=1) + self.flows.sum(axis=2)) / 2
+        weights = self.flows.sum(axis=1) + self.flows.sum(axis=2) if self.mix is None else self.mix
+        return weights / weights.sum(axis=1, keepdims=True)
 
     @cached_property
     def by_family(self) -> "StrategyModel":
@@ -110,6 +131,10 @@ class StrategyModel:
             families.changes,
             total(self.row_counts),
             None if self.taken is None else total(self.taken) > 0,
+            variation=self.variation,
+            mix=None
+            if self.mix is None
+            else total(self.mix * (self.shares + 1e-9)[:, None]) / (total(self.shares) + 1e-9)[:, None],
         )
 
     @cached_property
@@ -137,9 +162,13 @@ class StrategyModel:
             "merged": dict(self.merged),
             "changes": [asdict(change) for change in self.changes],
             "families": self.families and self.families.to_header(),
+            "mix_weight": float(self.mix_weight),
         }
         arrays = {"eta": self.eta, "prior": self.prior, "shares": self.shares}
-        optional = {"visits": self.visits, "taken": self.taken}
+        optional = {"visits": self.visits, "taken": self.taken, "variation": self.variation, "mix": self.mix}
+        if self.family_chains is not None:
+            header[FAMILY_CHAINS], own = self.family_chains.to_arrays()
+            arrays |= {f"{FAMILY_CHAINS}.{name}": array for name, array in own.items()}
         return header, arrays | {name: array for name, array in optional.items() if array is not None}
 
     @classmethod
@@ -148,6 +177,10 @@ class StrategyModel:
             raise ValueError(
                 f"the strategy model has format {header.get('format')}, and this release reads up to {FORMAT}"
             )
+        family_chains, prefix = None, f"{FAMILY_CHAINS}."
+        if FAMILY_CHAINS in header:
+            own = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+            family_chains = cls.from_arrays(header[FAMILY_CHAINS], own)
         return cls(
             ids=tuple(header["ids"]),
             names=tuple(header["names"]),
@@ -161,4 +194,8 @@ class StrategyModel:
             visits=arrays.get("visits"),
             taken=arrays.get("taken"),
             families=Families.from_header(header["families"]) if header.get("families") else None,
+            variation=arrays.get("variation"),
+            mix=arrays.get("mix"),
+            mix_weight=header.get("mix_weight", 0.0),
+            family_chains=family_chains,
         )

@@ -12,6 +12,7 @@ from ..compiled import kernel
 from .counts import busy_user_steps
 from .inference import forecast_sessions
 from .local import Codes, Floats, Offsets
+from .polya import rising, terms
 from .state import FitState
 
 WORTHWHILE = 5.0  # Nats that a larger blend must gain.
@@ -37,35 +38,38 @@ def check_on_newcomers(state: FitState) -> Verdict:
     sample, summary, prior = state.corpus.sample, state.summary, state.guess.prior
     blend, best, scores = 0.0, -np.inf, np.empty(0)
     for candidate in (0.0, *BLENDS):
-        trial, per_session = held_out_scores(state, candidate), np.empty(sample.n_sessions)
-        forecast_sessions(trial, sample.user_offsets, prior, 1.0, per_session)
-        value = sample.weights @ per_session
+        trial = held_out_scores(state, candidate)
+        value = sample.weights @ forecast_sessions(trial, sample.user_offsets, prior, 1.0).log_probability
         if value <= best + WORTHWHILE:
             break
         blend, best, scores = candidate, value, trial
 
     order = np.argsort(-summary.sessions, kind="stable")
-    choice, own = (scores + np.log(prior)).argmax(axis=1), state.phi.argmax(axis=1)
+    choice, own = (scores + np.log(prior)).argmax(axis=1), state.leaders
     steps = sample.weights * sample.matrix.sum(axis=1)
     visitors = np.bincount(choice, steps * (choice != own), state.size)
     others = np.maximum(summary.steps - summary.top_user_steps, visitors)
     personal = others < PERSONAL * summary.top_user_steps
     if state.corpus.users_by_sessions[1].sum() < CROWD:
         personal &= summary.top_user_steps > HEAVY * busy_user_steps(np.bincount(sample.owners, steps))
-    shared = order[~personal[order]]
-    return Verdict(blend, shared if len(shared) else order)
+    homes = state.chains.homes
+    personal &= np.isin(homes, homes[~personal])  # A home keeps a strategy, whoever follows it.
+    return Verdict(blend, order[~personal[order]])
 
 
 def held_out_scores(state: FitState, blend: float) -> Floats:
-    """[sample's sessions, K]: log-likelihoods under mean chains that leave out the session's user."""
+    """[sample's sessions, K]: scores under mean chains that leave out the session's user."""
     sample, rows, counts = state.corpus.sample, state.rows, state.summary.counts
-    floor = blend * rows.mass / rows.total[rows.cells.rows]
-    logs = np.log((1 - blend) * np.exp(rows.log_means(counts)) + floor[:, None])
-    scores = np.ascontiguousarray(sample.matrix @ logs)
+    floor, firmness = blend * rows.mass / rows.total[rows.cells.rows], state.firmness[rows.cells.rows]
+    chances = (1 - blend) * np.exp(rows.log_means(counts)) + floor[:, None]
+    scores = np.ascontiguousarray(
+        sample.by_repeat @ terms(sample.repeats, firmness[:, None] * chances).rising
+    )
     _leave_out(
         sample.offsets,
         sample.cells,
         sample.values,
+        state.draws.values,
         sample.user_offsets,
         state.phi * sample.weights[:, None],
         rows.cells.rows,
@@ -74,12 +78,11 @@ def held_out_scores(state: FitState, blend: float) -> Floats:
         (1 - blend) * rows.mass,
         rows.total,
         floor,
+        firmness,
         1 - blend,
         scores,
     )
-    if state.corpus.action_groups:
-        scores += sample.matrix @ state.corpus.action_groups.penalties(counts)
-    return scores
+    return np.where(sample.homes[:, None] == state.chains.homes, scores, -np.inf)
 
 
 @kernel
@@ -87,6 +90,7 @@ def _leave_out(
     offsets: Offsets,
     cells: Codes,
     values: Floats,
+    draws: Floats,
     users: Offsets,
     shares: Floats,
     rows: Offsets,
@@ -95,6 +99,7 @@ def _leave_out(
     mass: Floats,
     total: Floats,
     floor: Floats,
+    firmness: Floats,
     kept: float,
     scores: Floats,
 ) -> None:
@@ -111,8 +116,8 @@ def _leave_out(
             for j in range(first, end):
                 if shares[j, k] > 0.0:
                     for n in range(offsets[j], offsets[j + 1]):
-                        own[cells[n]] += shares[j, k] * values[n]
-                        own_rows[rows[cells[n]]] += shares[j, k] * values[n]
+                        own[cells[n]] += shares[j, k] * draws[n]
+                        own_rows[rows[cells[n]]] += shares[j, k] * draws[n]
             for j in range(first, end):
                 score = 0.0
                 for n in range(offsets[j], offsets[j + 1]):
@@ -120,7 +125,7 @@ def _leave_out(
                     seen, visited = counts[k, cell] - own[cell], visits[k, row] - own_rows[row]
                     top = mass[cell] + (kept * seen if seen > 0.0 else 0.0)
                     bottom = total[row] + (visited if visited > 0.0 else 0.0)
-                    score += values[n] * np.log(top / bottom + floor[cell])
+                    score += rising(firmness[cell] * (top / bottom + floor[cell]), values[n])
                 scores[j, k] = score
             for n in range(offsets[first], offsets[end]):
                 own[cells[n]] = 0.0

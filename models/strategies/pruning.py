@@ -21,11 +21,11 @@ def promising_merges(state: FitState) -> list[tuple[int, int]]:
 
 
 def ranked_merges(state: FitState) -> list[tuple[float, int, int]]:
-    """Neighbours in one action group, each pair after what its merge would add to the bound, best first."""
+    """Neighbours in one home, each pair after what its merge would add to the bound, best first."""
     counts, rows, prior = state.summary.counts, state.rows, state.chains.prior
     explained = counts.T @ rows.log_means(counts)
     regret = np.diag(explained)[:, None] - explained
-    homes = state.corpus.homes(counts)
+    homes = state.chains.homes
     allowed = (homes[:, None] == homes) & ~np.eye(state.size, dtype=bool)
     if not allowed.any():
         return []
@@ -55,7 +55,7 @@ def merge(guess: Guess, pairs: list[tuple[int, int]]) -> Guess:
         counts[:, a] += counts[:, b]
         prior[a] += prior[b]
     gone = [b for _, b in pairs]
-    return Guess(np.delete(counts, gone, axis=1), np.delete(prior, gone))
+    return guess._replace(counts=counts, prior=prior).take(np.delete(np.arange(len(prior)), gone))
 
 
 def promising_deletes(state: FitState) -> list[int]:
@@ -63,13 +63,13 @@ def promising_deletes(state: FitState) -> list[int]:
     counts, rows = state.summary.counts, state.rows
     costs = (counts * state.chains.logs).sum(axis=0) - rows.evidence(counts)
     worth = state.summary.losses / (np.maximum(costs, 0) + state.corpus.charge)
-    homes = state.corpus.homes(counts)
+    homes = state.chains.homes
     return [int(k) for k in np.argsort(worth) if worth[k] < OPTIMISM and (homes == homes[k]).sum() > 1]
 
 
 def delete(guess: Guess, strategy: int) -> Guess:
-    prior = np.delete(guess.prior, strategy)
-    return Guess(np.delete(guess.counts, strategy, axis=1), prior * (guess.prior.sum() / prior.sum()))
+    rest = guess.take(np.delete(np.arange(len(guess.prior)), strategy))
+    return rest._replace(prior=rest.prior * (guess.prior.sum() / rest.prior.sum()))
 
 
 def _membership(state: FitState, phi: Floats, prior: float) -> float:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .births import recruit, split
+from .births import recruit, split, split_by_steps
 from .local import Floats
 from .pruning import delete, merge, promising_deletes, promising_merges, ranked_merges
 from .rows import RowPrior
@@ -53,7 +53,7 @@ class Search:
 
     def grow(self, max_strategies: int, rng: np.random.Generator) -> bool:
         """Take the first kind of birth that helps."""
-        for propose in split, recruit:
+        for propose in split, recruit, split_by_steps:
             # A prior learnt from few strategies says that they hardly differ, and hides the births that
             # would refute it.
             firm = self.state.rows

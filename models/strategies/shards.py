@@ -5,16 +5,17 @@ What is handed to `map` is a module's function with plain arguments, so that it 
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .action_groups import ActionGroups
-from .counts import Cells, Counts, busy_user_steps, occurring_keys, steps_per_user
-from .inference import in_vocabulary
+from .counts import Cells, Counts, Weighing, busy_user_steps, occurring_keys, steps_per_user
+from .inference import in_vocabulary, session_scores
 from .local import Offsets
+from .model import StrategyModel
 from .sessions import Sessions
 from .settings import StrategySettings
 from .state import Corpus, histogram
@@ -35,17 +36,37 @@ class Survey(NamedTuple):
     sessions: Offsets  # [users]
 
 
-class Reading(NamedTuple):
-    corpus: Corpus
-    cells: Cells
+@dataclass(frozen=True, eq=False)
+class Reading:
     sample: Sessions
+    cells: Cells
+    weighing: Weighing  # With the cap alone.
     pooled_actions: int  # How many distinct actions became "other".
+    steps: Offsets  # [all users]
+    sessions: Offsets  # [all users]
+    shards: Sequence[Loader]  # Empty if the sample is everything.
+    map: Map
+
+    def everything(self, sample: Counts, weighing: Weighing, families: StrategyModel | None) -> Corpus:
+        """For passes over all the shards. Each session's home is its most probable of the `families`."""
+
+        def summarise_all(chains: Chains) -> Summary:
+            summarise = partial(_summarise, self.sample.actions, self.cells, weighing, families, chains)
+            return reduce(add, (part for part in self.map(summarise, self.shards) if part is not None))
+
+        return Corpus(sample, histogram(self.sessions, weighing.of(self.steps, self.sessions)), summarise_all)
+
+
+def counted(sessions: Sessions, cells: Cells, weighing: Weighing, families: StrategyModel | None) -> Counts:
+    data = Counts.of(sessions, cells, weighing)
+    if families is None:
+        return data
+    return replace(data, homes=(session_scores(families, sessions) + np.log(families.shares)).argmax(axis=1))
 
 
 def read_shards(
     shards: Sequence[Loader],
     settings: StrategySettings,
-    seed: int,
     map: Map,
     actions: tuple[str, ...] | None = None,
 ) -> Reading:
@@ -63,21 +84,14 @@ def read_shards(
 
     size = max(sessions.sum(), steps.sum() / SAMPLE_STEPS_PER_SESSION)
     fraction = min(1.0, settings.sample_sessions / size)
-    drawn = list(map(partial(_draw, actions, fraction, seed), shards))
+    drawn = list(map(partial(_draw, actions, fraction), shards))
     sample = Sessions.concatenate([part for part, _ in drawn])
     cells = Cells(np.unique(np.concatenate([keys for _, keys in drawn])), len(actions))
 
-    def summarise_all(chains: Chains) -> Summary:
-        parts = map(partial(_summarise, actions, cells, step_cap, chains), shards)
-        return reduce(add, (part for part in parts if part is not None))
-
-    sizes = histogram(sessions, np.minimum(1.0, step_cap / np.maximum(steps, 1)))
-    data = Counts.of(sample, cells, step_cap)
-    firsts = sample.codes[sample.session_offsets[:-1][sample.lengths > 1]]
-    starts = np.bincount(firsts[firsts >= 0], minlength=len(actions))
-    groups = ActionGroups.find(cells, data.pooled, starts, settings.max_strategies) if len(cells) else None
-    corpus = Corpus(data, sizes, groups, summarise_all if fraction < 1 else None)
-    return Reading(corpus, cells, sample, len(users_of_action.keys() - set(actions)))
+    pooled = len(users_of_action.keys() - set(actions))
+    return Reading(
+        sample, cells, Weighing(step_cap), pooled, steps, sessions, shards if fraction < 1 else (), map
+    )
 
 
 def _survey(load: Loader) -> Survey:
@@ -85,19 +99,27 @@ def _survey(load: Loader) -> Survey:
     return Survey(users_of_actions(sessions), steps_per_user(sessions), sessions.sessions_per_user)
 
 
-def _draw(actions: tuple[str, ...], fraction: float, seed: int, load: Loader) -> tuple[Sessions, Offsets]:
+def _draw(actions: tuple[str, ...], fraction: float, load: Loader) -> tuple[Sessions, Offsets]:
     sessions = in_vocabulary(load(), actions)
     keys = occurring_keys(sessions)
     if fraction < 1:
-        rng = np.random.default_rng([seed, len(sessions.codes)])
+        rng = np.random.default_rng(len(sessions.codes))
         chosen = rng.permutation(np.flatnonzero(sessions.sessions_per_user))
         sessions = sessions.take_users(np.sort(chosen[: int(np.ceil(fraction * len(chosen)))]))
     return sessions, keys
 
 
 def _summarise(
-    actions: tuple[str, ...], cells: Cells, step_cap: float, chains: Chains, load: Loader
+    actions: tuple[str, ...],
+    cells: Cells,
+    weighing: Weighing,
+    families: StrategyModel | None,
+    chains: Chains,
+    load: Loader,
 ) -> Summary | None:
     blocks = load().blocks(BLOCK_ACTIONS, BLOCK_SESSIONS)
-    parts = [sweep(Counts.of(in_vocabulary(block, actions), cells, step_cap), chains)[0] for block in blocks]
+    parts = [
+        sweep(counted(in_vocabulary(block, actions), cells, weighing, families), chains)[0]
+        for block in blocks
+    ]
     return reduce(add, parts) if parts else None

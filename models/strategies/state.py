@@ -1,33 +1,19 @@
-"""The default fit's variables, its bound, and one step of coordinate ascent.
+"""The default fit's variables, and one step of coordinate ascent on its bound.
 
-    bound = sum over u of  w[u] * (entropy[u] + picks[u])
-          + sum over k, s of  evidence[k, s]
-          + sum over s, t of  STRENGTH * base[t] * ln m[s, t] - RATE * m[s, t]
-          + ln beta - beta
-          - K * (2 + ln(1 + sum(w)) / 2)
-
-    entropy[u]     = - sum over u's sessions j, and k, of  phi[j, k] * ln phi[j, k]
-    picks[u]       = ln Gamma(beta) - ln Gamma(beta + J[u])
-                   + sum over k of  P[u, k] * (ln Gamma(prior[k] + N[u, k] / P[u, k]) - ln Gamma(prior[k]))
-    evidence[k, s] = ln Gamma(sum(m[s])) - ln Gamma(sum(m[s]) + sum(n[k, s]))
-                   + sum over t of  ln Gamma(m[s, t] + n[k, s, t]) - ln Gamma(m[s, t])
-
-User u has weight w[u] and J[u] sessions. N[u, k] of them are expected to follow strategy k, and P[u, k] is
-the probability that any does. n[k, s, t] counts weighted steps from action s to t, m[s] is the Dirichlet
-prior on that row, and beta = sum(prior). The first line comes from `sweep`, and the next two from `rows`.
+docs/strategies.md writes the bound out, with the code's name for each symbol.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import digamma
 
-from .action_groups import ActionGroups
 from .counts import Counts
 from .local import Floats, Offsets
+from .polya import START, Tally, firmness_density, row_terms
 from .rows import RowPrior
 from .sweep import Chains, Summary, sweep
 
@@ -39,6 +25,30 @@ class Guess(NamedTuple):
 
     counts: Floats  # [C, K]
     prior: Floats  # [K]: beta * p.
+    homes: Offsets  # [K]
+    firmness: Floats  # [rows]
+
+    @classmethod
+    def pooled(cls, data: Counts) -> "Guess":
+        """One strategy in each home."""
+        homes = np.unique(data.homes)
+        members = (data.homes[:, None] == homes) * data.weights[:, None]
+        firmness = np.full(len(data.table.starts), START)
+        return cls(data.matrix.T @ members, members.sum(axis=0) / members.sum(), homes, firmness)
+
+    def take(self, strategies: Offsets) -> "Guess":
+        return Guess(
+            self.counts[:, strategies], self.prior[strategies], self.homes[strategies], self.firmness
+        )
+
+    def plus(self, counts: Floats, prior: Floats, homes: Offsets) -> "Guess":
+        """With more strategies."""
+        return Guess(
+            np.hstack([self.counts, counts]),
+            np.concatenate([self.prior, prior]),
+            np.concatenate([self.homes, homes]),
+            self.firmness,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +57,11 @@ class Corpus:
 
     sample: Counts
     users_by_sessions: tuple[Floats, Floats]  # Each number of sessions, and the weight of users with it.
-    action_groups: ActionGroups | None = None
     summarise_all: Callable[[Chains], Summary] | None = None
 
     @classmethod
-    def whole(cls, data: Counts, action_groups: ActionGroups | None = None) -> "Corpus":
-        return cls(data, histogram(np.diff(data.user_offsets), data.user_weights), action_groups)
-
-    def homes(self, counts: Floats) -> Offsets:
-        """[K]: each strategy's action group."""
-        return self.action_groups.homes(counts) if self.action_groups else np.zeros(counts.shape[1], np.int64)
+    def whole(cls, data: Counts) -> "Corpus":
+        return cls(data, histogram(np.diff(data.user_offsets), data.user_weights))
 
     @cached_property
     def charge(self) -> float:
@@ -76,6 +81,7 @@ class FitState:
     chains: Chains  # What the last pass read.
     summary: Summary  # What it found.
     rows: RowPrior
+    firmness: Floats
     bound: float
     known_phi: Floats | None
 
@@ -93,11 +99,23 @@ class FitState:
         """The best global variables for the last pass."""
         tables = np.maximum(self.summary.tables, SMALLEST_PRIOR)
         beta = _concentration(tables.sum(), self.chains.prior.sum(), *self.corpus.users_by_sessions)
-        return Guess(self.summary.counts, beta * tables / tables.sum())
+        return Guess(self.summary.counts, beta * tables / tables.sum(), self.chains.homes, self.firmness)
+
+    @cached_property
+    def leaders(self) -> Offsets:
+        """[sample's sessions]: the most probable strategy."""
+        return self.phi.argmax(axis=1)
+
+    @cached_property
+    def draws(self) -> Counts:
+        """The sample, with each session's draws from its leading strategy in place of its steps."""
+        sample = self.corpus.sample
+        leaders = np.repeat(self.leaders, np.diff(sample.offsets))
+        return replace(sample, values=self.chains.terms(sample).draws[sample.repeats.of_entry, leaders])
 
 
 def step(corpus: Corpus, rows: RowPrior, guess: Guess, *, loose: bool = False) -> FitState:
-    """Update every user against the guess, then the row prior, and compute the bound.
+    """Update every user against the guess, then the chains, and compute the bound.
 
     A loose step scores sessions by ln E[T] in place of E[ln T]. That lets a session join a strategy that
     has never shown one of its steps, which a new or changed strategy needs.
@@ -105,22 +123,35 @@ def step(corpus: Corpus, rows: RowPrior, guess: Guess, *, loose: bool = False) -
     log_means = rows.log_means(guess.counts)
     logs = log_means if loose else rows.expected_logs(guess.counts)
     typical = rows.cells.row_sums(np.exp(log_means) * logs)[rows.cells.rows]
-    penalties = corpus.action_groups.penalties(guess.counts) if corpus.action_groups else 0.0
-    chains = Chains(logs + penalties, typical + penalties, guess.prior)
+    chains, firmness = Chains(logs, typical, guess.firmness, guess.prior, guess.homes), guess.firmness
     if corpus.summarise_all is None:
-        summary, phi = sweep(corpus.sample, chains)
-    else:
+        summary, phi, tally = sweep(corpus.sample, chains)
+        summary, rows, firmness = _refined(summary, tally, rows, firmness)
+    else:  # The sample is enough to learn the firmness from.
         summary, phi = corpus.summarise_all(chains), None
-    rows = rows.learn(summary.counts, rounds=2)
+        rows = rows.learn(summary.counts, rounds=2)
     beta = guess.prior.sum()
     bound = (
         summary.local_bound
+        + summary.echo_bound
+        - corpus.scale * row_terms(corpus.sample, firmness).sum()
+        + firmness_density(firmness)
         + rows.evidence(summary.counts).sum()
         + rows.log_density()
         + (np.log(beta) - beta)  # The paper's Gamma(1, 1), on a log scale.
         - corpus.charge * len(guess.prior)
     )
-    return FitState(corpus, chains, summary, rows, float(bound), phi)
+    return FitState(corpus, chains, summary, rows, firmness, float(bound), phi)
+
+
+def _refined(
+    summary: Summary, tally: Tally, rows: RowPrior, firmness: Floats
+) -> tuple[Summary, RowPrior, Floats]:
+    """The firmness, the draws and the row prior depend on each other, and need no pass to be updated."""
+    logs = rows.expected_logs(summary.counts)
+    firmness = tally.learn_firmness(logs, firmness, rounds=4)
+    counts, echo_bound = tally.draws(logs, firmness)
+    return replace(summary, counts=counts, echo_bound=echo_bound), rows.learn(counts, rounds=2), firmness
 
 
 def histogram(values: np.ndarray, weights: Floats) -> tuple[Floats, Floats]:

@@ -14,8 +14,10 @@ from scipy.sparse import csr_array, vstack
 from scipy.special import digamma, entr, gammaln
 
 from ..compiled import kernel
+from ..ragged import select_lists
 from .counts import Counts
 from .local import Codes, Floats, Offsets, settle
+from .polya import Tally, Terms, terms
 
 TOLERANCE = 0.01  # Of the local step. The bound holds wherever it stops.
 FAINT = 1e-5  # A responsibility below this is dropped, so that most sessions touch one or two strategies.
@@ -25,31 +27,39 @@ MISFITS = 600
 class Chains(NamedTuple):
     """The global parameters that a pass reads."""
 
-    logs: Floats  # [C, K]: the score of a step.
+    logs: Floats  # [C, K]: the score of a draw.
     typical: Floats  # [C, K]: the mean score of the cell's row.
+    firmness: Floats  # [rows]
     prior: Floats  # [K]
+    homes: Offsets  # [K]: a strategy is open only to the sessions of its home.
+
+    def terms(self, data: Counts) -> Terms:
+        return terms(data.repeats, self.firmness[data.table.rows, None] * np.exp(self.logs))
 
 
 class Misfits(NamedTuple):
     """The sessions that their strategy explains worst. Births start from them."""
 
-    counts: csr_array  # [sessions, C]
+    counts: csr_array  # [sessions, C]: their draws from the best strategy.
     weights: Floats
-    scores: Floats  # Under the best strategy.
-    surprise: Floats  # How far that is below a typical score, per root step.
+    homes: Offsets
+    scores: Floats  # Of those draws.
+    surprise: Floats  # How far that is below a typical score, per root draw.
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
     """What a pass learnt. Summaries of separate users add up."""
 
-    counts: Floats  # [C, K]: expected transitions.
+    counts: Floats  # [C, K]: expected draws.
+    taken: Floats  # [C, K]: expected steps.
     sessions: Floats  # [K]: expected sessions, with no user scaled down.
     steps: Floats  # [K]
     top_user_steps: Floats  # [K]: the most that one user gave.
     tables: Floats  # [K]: the expected number of times that users drew the strategy from the population.
     losses: Floats  # [K]: the log-likelihood that its sessions would lose without it.
     local_bound: float  # The terms of the bound that belong to users.
+    echo_bound: float  # Those for the steps that are not draws, but for `row_terms`.
     misfits: Misfits
 
     def __add__(self, other: "Summary") -> "Summary":
@@ -59,34 +69,40 @@ class Summary:
         counts = csr_array(vstack([ours.counts, theirs.counts], format="csr"))[worst]
         return Summary(
             self.counts + other.counts,
+            self.taken + other.taken,
             self.sessions + other.sessions,
             self.steps + other.steps,
             np.maximum(self.top_user_steps, other.top_user_steps),
             self.tables + other.tables,
             self.losses + other.losses,
             self.local_bound + other.local_bound,
+            self.echo_bound + other.echo_bound,
             Misfits(counts, *(column[worst] for column in columns)),
         )
 
 
-def sweep(data: Counts, chains: Chains) -> tuple[Summary, Floats]:
-    """Infer every session's strategy. Returns the summary, and phi [sessions, K]."""
+def sweep(data: Counts, chains: Chains) -> tuple[Summary, Floats, Tally]:
+    """Infer every session's strategy. Returns the summary, phi [sessions, K], and the steps by strategy."""
     sessions, users, strategies = data.n_sessions, len(data.user_weights), len(chains.prior)
-    phi, per_session = np.empty((sessions, strategies)), np.empty((2, sessions))
+    phi, surprise = np.empty((sessions, strategies)), np.empty(sessions)
     per_user, per_strategy = np.zeros((2, users, strategies)), np.zeros((5, strategies))
-    counts = np.zeros((strategies, data.n_cells))
+    repeats, (rising, draws) = data.repeats, chains.terms(data)
+    counts = np.zeros((strategies, len(repeats.cells)))
     _sweep(
         data.offsets,
-        data.cells,
-        data.values,
+        repeats.of_entry,
+        repeats.times,
         data.user_offsets,
         data.user_weights,
-        np.ascontiguousarray(chains.logs),
-        np.ascontiguousarray((chains.typical - chains.logs).T),
+        data.homes,
+        rising,
+        np.ascontiguousarray((draws * (chains.typical - chains.logs)[repeats.cells]).T),
+        np.ascontiguousarray(draws.T),
         chains.prior,
+        chains.homes,
         phi,
         counts,
-        per_session,
+        surprise,
         per_user,
         per_strategy,
     )
@@ -104,11 +120,32 @@ def sweep(data: Counts, chains: Chains) -> tuple[Summary, Floats]:
         + weights @ (gammaln(posterior) - gammaln(chains.prior)[strategy])
         + data.user_weights @ (gammaln(beta) - gammaln(beta + np.diff(data.user_offsets)))
     )
-    worst = _largest(per_session[1], MISFITS)
-    misfits = Misfits(data.take(worst), data.weights[worst], *per_session[:, worst])
-    counts = np.ascontiguousarray(counts.T)
-    summary = Summary(counts, expected, steps, top_user_steps, tables * chains.prior, losses, bound, misfits)
-    return summary, phi
+    tally = Tally.of(data, counts.T)
+    drawn, echo_bound = tally.draws(chains.logs, chains.firmness)
+    worst = _largest(surprise, MISFITS)
+    summary = Summary(
+        drawn,
+        tally.steps(strategies),
+        expected,
+        steps,
+        top_user_steps,
+        tables * chains.prior,
+        losses,
+        bound,
+        echo_bound,
+        _misfits(data, chains.logs, draws, worst, phi[worst].argmax(axis=1), surprise[worst]),
+    )
+    return summary, phi, tally
+
+
+def _misfits(
+    data: Counts, logs: Floats, draws: Floats, sessions: Offsets, best: Offsets, surprise: Floats
+) -> Misfits:
+    entries, offsets = select_lists(data.offsets, sessions)
+    values = draws[data.repeats.of_entry[entries], np.repeat(best, np.diff(offsets))]
+    counts = csr_array((values, data.cells[entries], offsets), shape=(len(sessions), data.n_cells))
+    scores = (counts @ logs)[np.arange(len(sessions)), best]
+    return Misfits(counts, data.weights[sessions], data.homes[sessions], scores, surprise)
 
 
 def membership_terms(phi: Floats, groups: Offsets, weights: Floats, prior: Floats) -> Floats:
@@ -132,16 +169,19 @@ def _largest(values: Floats, count: int) -> Offsets:
 @kernel
 def _sweep(
     offsets: Offsets,
-    cells: Codes,
-    values: Floats,
+    repeats: Codes,
+    times: Floats,
     users: Offsets,
     user_weights: Floats,
-    logs: Floats,
+    session_homes: Offsets,
+    rising: Floats,
     shortfalls: Floats,
+    draws: Floats,
     prior: Floats,
+    homes: Offsets,
     phi: Floats,
     counts: Floats,
-    per_session: Floats,
+    surprise: Floats,
     per_user: Floats,
     per_strategy: Floats,
 ) -> None:
@@ -154,11 +194,11 @@ def _sweep(
             ones[j - first] = 1.0
             score = scores[j - first]
             for k in range(strategies):
-                score[k] = 0.0
+                score[k] = 0.0 if homes[k] == session_homes[j] else -np.inf
             for n in range(offsets[j], offsets[j + 1]):
-                value, log = values[n], logs[cells[n]]
+                term = rising[repeats[n]]
                 for k in range(strategies):
-                    score[k] += value * log[k]
+                    score[k] += term[k]
         settle(scores, ones, prior, phi[first:end], a, TOLERANCE)
 
         for k in range(strategies):
@@ -171,12 +211,12 @@ def _sweep(
                 kept += phi[j, k]
                 if phi[j, k] > phi[j, best]:
                     best = k
-            steps, shortfall = 0.0, 0.0
+            steps, drawn, shortfall = 0.0, 0.0, 0.0
             for n in range(offsets[j], offsets[j + 1]):
-                steps += values[n]
-                shortfall += values[n] * shortfalls[best, cells[n]]
-            per_session[0, j] = score[best]
-            per_session[1, j] = shortfall / np.sqrt(steps + 1.0)
+                steps += times[repeats[n]]
+                drawn += draws[best, repeats[n]]
+                shortfall += shortfalls[best, repeats[n]]
+            surprise[j] = shortfall / np.sqrt(drawn + 1.0)
             runner_up = -np.inf
             for k in range(strategies):
                 if k != best and score[k] > runner_up:
@@ -187,7 +227,7 @@ def _sweep(
                 p = phi[j, k] / kept
                 phi[j, k] = p
                 for n in range(offsets[j], offsets[j + 1]):
-                    counts[k, cells[n]] += weight * p * values[n]
+                    counts[k, repeats[n]] += weight * p
                 per_user[0, u, k] += p
                 per_user[1, u, k] += p * (1.0 - per_user[1, u, k])
                 user_steps[k] += weight * p * steps

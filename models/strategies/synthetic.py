@@ -1,11 +1,12 @@
 """Players with known strategies, for tests and benchmarks."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from ..compiled import kernel
-from ..ragged import offsets_of
+from ..ragged import offsets_of, owners
 from .local import Codes, Floats, Offsets
 from .model import StrategyModel
 from .sessions import Sessions
@@ -17,6 +18,8 @@ class Population:
 
     transitions: Floats  # [K, S, S]
     prior: Floats  # [K]
+    firmness: float | None = None  # The total of the Dirichlet that varies each row; None for no variation.
+    varies: Literal["session", "user"] = "session"  # What has rows of its own.
 
     @classmethod
     def plant(
@@ -58,20 +61,15 @@ class Population:
         """Sessions that follow the given strategies, with log-normal lengths."""
         lengths = np.maximum(rng.lognormal(np.log(median_length), 0.6, len(labels)).round(), 2)
         offsets = offsets_of(lengths.astype(np.int64))
+        chains, which = self.transitions, labels
+        if self.firmness is not None:
+            units = owners(offsets_of(per_user)) if self.varies == "user" else np.arange(len(labels))
+            pairs, which = np.unique(units * len(chains) + labels, return_inverse=True)
+            chains = rng.gamma(self.firmness * chains[pairs % len(chains)]) + 1e-300
+            chains /= chains.sum(axis=2, keepdims=True)
         codes = np.empty(offsets[-1], np.int32)
-        _walk(self.transitions.cumsum(axis=2), labels, offsets, rng.random(len(codes)), codes)
+        _walk(chains.cumsum(axis=2), which, offsets, rng.random(len(codes)), codes)
         return Sessions(codes, offsets, offsets_of(per_user), self.actions)
-
-
-def adjusted_rand(first: Offsets, second: Offsets) -> float:
-    """Agreement of two labellings, whatever their numbering: 1 if they are the same, about 0 by chance."""
-    table = np.zeros((first.max() + 1, second.max() + 1))
-    np.add.at(table, (first, second), 1)
-    both, left, right, pairs = (
-        float((n * (n - 1)).sum()) for n in (table, table.sum(axis=1), table.sum(axis=0), table.sum())
-    )
-    chance, most = left * right / pairs, (left + right) / 2
-    return 1.0 if most == chance else (both - chance) / (most - chance)
 
 
 @kernel

@@ -13,7 +13,8 @@ from playstyle.batch.insights import summary
 from playstyle.batch.promotion import Holdout
 from playstyle.batch.refit import refit
 from playstyle.models.strategies import StrategySettings, infer
-from playstyle.models.strategies.synthetic import Population, adjusted_rand
+from playstyle.models.strategies.stability import adjusted_rand
+from playstyle.models.strategies.synthetic import Population
 from playstyle.online import model_inputs
 from playstyle.online.model_inputs import MAX_NAMES, to_pooled_sessions, to_sessions
 from playstyle.online.monitor.quality import Quality

@@ -10,7 +10,8 @@ from playstyle.batch.refit import refit
 from playstyle.batch.settings import RefitSettings
 from playstyle.models.strategies.inference import infer
 from playstyle.models.strategies.settings import StrategySettings
-from playstyle.models.strategies.synthetic import Population, adjusted_rand
+from playstyle.models.strategies.stability import adjusted_rand
+from playstyle.models.strategies.synthetic import Population
 from playstyle.online.model_inputs import to_sessions
 from playstyle.storage.archive.settings import ArchiveSettings
 from playstyle.storage.models import names_in_use

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from playstyle.models.strategies import Sessions, infer
 from playstyle.models.strategies.explain import distinctive_transitions
 from playstyle.models.strategies.fit import fit_strategies
-from playstyle.models.strategies.synthetic import Population, adjusted_rand
+from playstyle.models.strategies.stability import adjusted_rand
+from playstyle.models.strategies.synthetic import Population
 from support.strategies import fit, followers, leading, leading_ids, planted
 
 
@@ -83,8 +84,8 @@ def test_the_limit_on_strategies_holds():
 def test_a_degenerate_mixture_has_one_strategy():
     sessions = Sessions.from_users([[["view", "feed"]]] * 50 + [[["view"]]])
     model = fit(sessions).model
-    assert (model.ids, model.names) == (("s1",), ("view → feed",))
-    assert np.isfinite(model.log_transitions).all()
+    assert (model.ids, model.names) == (("s1",), ("Mostly feed and view",))
+    assert np.isfinite(np.log(model.transitions)).all()
     assert infer(model, sessions).phi.tolist() == [[1.0]] * 51
 
 
@@ -114,7 +115,7 @@ def test_any_small_logs_give_a_sound_model_cold_and_warm(first, second, options)
         sessions = Sessions.from_users(users)
         result = fit(sessions, after=result, **options)
         model = result.model
-        assert np.isfinite(model.log_transitions).all()
+        assert np.isfinite(np.log(model.transitions)).all()
         assert model.shares.sum() == pytest.approx(1)
         assert infer(model, sessions).theta.sum(axis=1) == pytest.approx(1)
         assert len(set(model.names)) == len(model.ids)

@@ -7,13 +7,8 @@ from scipy.special import digamma, gammaln, softmax
 
 from playstyle.models.strategies import Sessions, StrategyMixture, StrategyModel, infer
 from playstyle.models.strategies.inference import held_out_log_likelihood
-from playstyle.models.strategies.local import (
-    MAX_ACTIONS,
-    MAX_SESSIONS,
-    local_step,
-    score_session,
-    session_weights,
-)
+from playstyle.models.strategies.local import MAX_ACTIONS, MAX_SESSIONS, local_step, session_weights
+from playstyle.models.strategies.scoring import chain_scorer, score_session, scratch_for
 
 
 def step(scores, weights, prior):
@@ -40,7 +35,8 @@ def chains(actions, seed=0):
 
 def test_a_score_is_the_sum_over_steps_and_an_unknown_action_joins_nothing():
     logs, out = np.random.default_rng(0).normal(size=(3, 3, 4)), np.full(4, np.nan)
-    score_session(np.array([0, 1, -1, 2, 2], np.int32), logs, out)
+    scorer = chain_scorer(np.exp(logs).transpose(2, 0, 1), None)
+    score_session(np.array([0, 1, -1, 2, 2], np.int32), scorer, scratch_for(scorer), out)
     assert out == pytest.approx(logs[0, 1] + logs[2, 2])
 
 
@@ -106,7 +102,7 @@ def test_sessions_beyond_the_horizon_change_nothing_and_are_still_judged(recent)
     whole, kept = (infer(model, Sessions.from_users([history])) for history in (old + recent, recent))
     assert np.array_equal(whole.theta, kept.theta)
     assert np.array_equal(whole.phi[900:], kept.phi)
-    assert whole.phi[0] == pytest.approx(softmax(2 * model.log_transitions[0, 0] + np.log(kept.theta[0])))
+    assert whole.phi[0] == pytest.approx(softmax(np.log(model.transitions[:, 0, 0] ** 2 * kept.theta[0])))
 
 
 def test_an_estimator_predicts_from_the_same_horizon():
@@ -126,11 +122,13 @@ def test_an_unseen_action_invents_no_step():
     assert direct != pytest.approx([0.7, 0.3], abs=0.01)
 
 
+@pytest.mark.parametrize("varies", [False, True])
 @pytest.mark.parametrize("known", [("a", "b", "c"), ("a", "other")])
-def test_held_out_probabilities_sum_to_one_over_all_that_a_user_might_do(known):
+def test_held_out_probabilities_sum_to_one_over_all_that_a_user_might_do(known, varies):
+    model = replace(chains(known), variation=np.linspace(0.1, 0.8, len(known)) if varies else None)
     rests = list(product("abc", repeat=3))
     users = Sessions.from_users([["a", x, y], ["b", z]] for x, y, z in rests)
-    result = held_out_log_likelihood(chains(known), users)
+    result = held_out_log_likelihood(model, users)
     assert np.exp(result.log_likelihood).sum() == pytest.approx(1)
     assert result.transitions.tolist() == [3] * len(rests)
 

@@ -11,14 +11,16 @@ def test_a_birth_that_has_just_failed_gets_no_more_passes_but_another_does(monke
     sessions, rng = planted(1)[1], np.random.default_rng(0)
     cells = Cells(occurring_keys(sessions), len(sessions.actions))
     data = Counts.of(sessions, cells)
-    start = Guess(data.pooled[:, None], np.ones(1))
+    start = Guess.pooled(data)
     searching = search.Search(Corpus.whole(data), first_order_prior(cells, learn=False), start, passes=100)
     searching.ascend(30)
 
     def passes_for(share):
-        birth = Guess(data.pooled[:, None] * [1 - share, share], np.array([1 - share, share]))
+        shares, known = np.array([1 - share, share]), searching.state.guess
+        birth = Guess(known.counts * shares, shares, np.zeros(2, np.int64), known.firmness)
         monkeypatch.setattr(search, "split", lambda *_, **__: birth)
         monkeypatch.setattr(search, "recruit", lambda *_, **__: None)
+        monkeypatch.setattr(search, "split_by_steps", lambda *_, **__: None)
         before = searching.passes_left
         assert not searching.grow(10, rng)
         return before - searching.passes_left

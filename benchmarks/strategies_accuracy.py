@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow.csv
 
 from playstyle.batch.evaluation.strategies import evaluate_strategies
 from playstyle.models.ragged import offsets_of, ranges
 from playstyle.models.strategies import Sessions, StrategyModel, fit_strategies, infer
 from playstyle.models.strategies.stability import adjusted_rand
 from playstyle.models.strategies.synthetic import Population
+
+from .public_sessions import read_sessions
 
 USERS = 745
 FINDABLE = 15  # Sessions that a planted strategy needs, to count as one that should be found.
@@ -159,17 +160,6 @@ def real(folder: Path, sets: dict[str, int]) -> None:
     means = np.mean(gains, axis=0)
     print(f"{'mean':<36}" + "".join(f"{gain:>18.1%}" for gain in means))
     print(f"The default's mean gain is {means[1] / means[0]:.2f} times the paper's fit's.")
-
-
-def read_sessions(folder: Path) -> Sessions:
-    """From `events.csv.gz`, whose rows are in time order and all have a session id."""
-    table = pyarrow.csv.read_csv(folder / "events.csv.gz")
-    users: dict[str, dict[str, list[str]]] = {}
-    for user, session, action in zip(
-        *(table[c].to_pylist() for c in ("user_id", "session_id", "event")), strict=True
-    ):
-        users.setdefault(user, {}).setdefault(session, []).append(action)
-    return Sessions.from_users(sessions.values() for sessions in users.values())
 
 
 def leading(model: StrategyModel, sessions: Sessions) -> np.ndarray:

@@ -25,7 +25,7 @@ from .settings import StrategySettings
 from .shards import Loader, Map, Reading, read_shards
 from .stability import FOLDS, Agreement, crossed, reproduced_count, resamples
 
-DISTINCT = 0.85  # The adjusted Rand with resampled users at which strategies stand by themselves.
+DISTINCT = 0.9  # The adjusted Rand with resampled users at which strategies stand by themselves.
 STAY_DISTINCT = 0.7  # The same, if they did at the last refit.
 RESAMPLED_SEARCHES = 3
 

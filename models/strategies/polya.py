@@ -26,7 +26,7 @@ from .local import Floats, Offsets
 
 START = 20.0
 # A looser row would let each session keep to a step of its own, and pass off different strategies as one.
-LOOSEST = 1.0
+LOOSEST = 2.0
 FIRMEST = 1e5
 SPREAD = 1.0  # Of ln c between rows, a priori. A row with few steps takes after the others.
 PROBE = 0.3  # In ln c.

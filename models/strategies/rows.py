@@ -14,8 +14,8 @@ from .local import Floats
 
 # A learnt cell's mass has a Gamma(STRENGTH * base, RATE) prior, where `base` sums to 1 over a row. The rate
 # keeps the mass finite when there is one strategy, where it would otherwise smother every birth.
-STRENGTH = 20.0
-RATE = 0.1
+STRENGTH = 2.0
+RATE = 0.05
 TRACE = 1e-8  # A count below this is taken as zero.
 LEAST_STIFFNESS = 0.02  # Keeps Newton's step uphill where a row's problem is not concave.
 

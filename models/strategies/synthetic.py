@@ -44,7 +44,9 @@ class Population:
         """The true parameters."""
         ids = tuple(f"true{k}" for k in range(len(self.prior)))
         eta = 1e9 * self.transitions + 1e-9
-        return StrategyModel(ids, ids, self.actions, eta, self.prior, self.prior / self.prior.sum())
+        variation = None if self.firmness is None else np.full(len(self.actions), 1 / self.firmness)
+        shares = self.prior / self.prior.sum()
+        return StrategyModel(ids, ids, self.actions, eta, self.prior, shares, variation=variation)
 
     def draw(
         self, users: int, rng: np.random.Generator, *, mean_sessions: float = 8.0, median_length: float = 56

@@ -59,8 +59,14 @@ class Parser:
         self.envelope_keys = [] if self._reads_envelopes else keys
         # Those that a file is cut within. An optional field must not move the cuts, which resuming goes by.
         self.file_keys = [] if any(path.outer for path in fields.core) else keys
+        # What those cuts and an event's identity depend on.
+        self.outer_paths = [path.text for path in self._outer]
+        self.outer_paths += [f"{path.text} (of offers)" for path in fields.shop.core if path.outer]
         names = ([step for step in path.steps if isinstance(step, str)] for path in fields.envelope)
         self._signs = [f'"{steps[-1]}"'.encode() for steps in names if steps]
+
+    def names_envelope(self, text: bytes) -> bool:
+        return any(sign in text for sign in self._signs)
 
     def unpack(
         self, values: list[bytes], text: bytes, level: int = 0

@@ -21,6 +21,16 @@ BLOCK = 1 << 21  # Bytes. Marks of files already read depend on it: see resume.V
 
 class FileBatch(ABC):
     unfinished = False  # Whether the last record may be only the start of one, and still pass for whole.
+    enveloped = False  # Whether `outer_paths` can affect its content, or where it is cut.
+
+    @property
+    def outer_paths(self) -> list[str] | None:
+        """The mapping's paths into envelopes that its records are recognised by. None for a table."""
+        return None
+
+    def opening(self) -> bytes:
+        """The content of the first record, without what its envelope adds."""
+        return self.content(0, 1)
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -77,6 +87,7 @@ class JsonBatch(TextBatch):
     parser: Parser = field(repr=False)
     envelopes: list[Envelope] | None = field(repr=False)
     joined: bytes | None = field(repr=False)  # All the records, if that is at hand.
+    enveloped: bool = False
 
     @classmethod
     def of(
@@ -87,14 +98,23 @@ class JsonBatch(TextBatch):
         parser: Parser,
         encoding: str,
         around: list[Envelope] | None = None,
+        enveloped: bool = False,
     ) -> FileBatch:
-        """`around` has the envelope that each value was cut from."""
+        """`around` has the envelope that each value was cut from, and `enveloped` says that some may be."""
         records, rows, envelopes = parser.unpack(values, text := _joined(values))
         if around:
             inner = envelopes or [None] * len(rows)
             envelopes = [near or around[row] for near, row in zip(inner, rows.tolist(), strict=True)]
         joined = text if records is values else None
-        return cls(name, records, lines[rows], encoding, parser, envelopes, joined)
+        enveloped = enveloped or (records is not values and parser.names_envelope(text))
+        return cls(name, records, lines[rows], encoding, parser, envelopes, joined, enveloped)
+
+    @property
+    def outer_paths(self) -> list[str]:
+        return self.parser.outer_paths
+
+    def opening(self) -> bytes:
+        return super().content(0, 1)
 
     def content(self, start: int, stop: int) -> bytes:
         if self.joined and (start, stop) == (0, len(self) - 1):  # What resuming asks of a new batch.

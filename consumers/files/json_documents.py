@@ -23,17 +23,21 @@ class _Values(NamedTuple):
     texts: list[bytes]
     lines: Indices
     starts: Indices  # In the whole text.
+    text: bytes  # That they were cut from.
 
 
 def json_document(name: str, text: Text, decoder: Decoder) -> Iterator[FileBatch]:
     parser, longest = Parser(decoder.fields, decoder.limits), decoder.limits.body_bytes
-    envelopes = None
+    envelopes, enveloped = None, False
     if parser.file_keys != parser.envelope_keys:
         text, ahead = tee(text)
         envelopes = _Envelopes(_values(name, ahead, parser.envelope_keys, longest), parser)
     for values in _values(name, text, parser.file_keys, longest):
         around = envelopes and envelopes.around(values.starts)
-        yield JsonBatch.of(name, values.texts, values.lines, parser, decoder.settings.encoding, around)
+        enveloped = enveloped or parser.names_envelope(values.text)
+        yield JsonBatch.of(
+            name, values.texts, values.lines, parser, decoder.settings.encoding, around, enveloped
+        )
 
 
 class _Envelopes:
@@ -80,7 +84,7 @@ def _values(name: str, text: Text, envelope_keys: Sequence[str], longest: int) -
         if last and rest and place == documents.Place.OUTSIDE:
             texts, starts = [*texts, rest], np.append(starts, cut.rest)
         breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-        yield _Values(texts, line + breaks.searchsorted(starts), offset + starts)
+        yield _Values(texts, line + breaks.searchsorted(starts), offset + starts, data)
         line, offset = line + int(breaks.searchsorted(cut.rest)), offset + cut.rest
         if last and place != documents.Place.OUTSIDE:
             raise IntakeError(

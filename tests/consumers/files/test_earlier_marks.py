@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from playstyle.consumers.decode.errors import IntakeError
 from support.telemetry import SAMPLES, TEN, VENDOR_FILES, baskets, encoded, event, lines, read
 
 NEW = {"dimensions": {"os": "ios"}, "measures": {"won": 1}, "amount": 2, "currency": "EUR", "order_id": "o"}
@@ -54,6 +55,11 @@ FILES = {
 }
 
 
+def marks_of(name):
+    stored = json.loads(Path(__file__).with_name("marks-0.1.0.json").read_text())[name]
+    return {key: bytes.fromhex(mark) for key, mark in stored.items()}
+
+
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize(
     "more", [{}, {"dimensions": {"a": "platform", "b": "^os"}, "refund": [{"currency": "x"}]}]
@@ -61,10 +67,14 @@ FILES = {
 def test_nothing_is_counted_again(tmp_path, name, more):
     data, settings = FILES[name]
     (path := tmp_path / "export").write_bytes(data)
-    stored = json.loads(Path(__file__).with_name("marks-0.1.0.json").read_text())[name]
-    marks = {key: bytes.fromhex(mark) for key, mark in stored.items()}
     assert len(read(path, **settings, **more).events)
-    assert not len(read(path, marks=marks, **settings, **more).events)
+    assert not len(read(path, marks=marks_of(name), **settings, **more).events)
+
+
+def test_a_first_path_into_the_envelope_is_refused(tmp_path):
+    (path := tmp_path / "export").write_bytes(FILES["envelope"][0])
+    with pytest.raises(IntakeError, match=r"other \^ paths"):
+        read(path, marks=marks_of("envelope"), user_id="^player")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+from itertools import permutations
 
 import pytest
 
@@ -143,3 +144,54 @@ def test_a_broken_event_costs_its_neighbours_no_dimension_from_the_envelope(tmp_
     decoded = read(path, dimensions={"arm": "^arm"})
     assert list(map(read_dimensions, column(decoded, "dimensions"))) == [{"arm": "arm0"}] * 59
     assert len(decoded.rejects) == 1
+
+
+OUTER = [
+    {},
+    {"user_id": "^os"},
+    {"user_id": "^arm"},
+    {"timestamp": ["timestamp", "^arm"]},
+    {"event": "{event}:{^arm}"},
+    {"session_id": "^arm"},
+    {"exclude": [{"^absent": "true"}]},
+    {"category": "^arm"},
+]
+
+
+@pytest.mark.parametrize("size", [60, 7])
+@pytest.mark.parametrize("indent", [1, None], ids=["document", "lines"])
+def test_other_envelope_paths_count_nothing_again(tmp_path, monkeypatch, indent, size):
+    monkeypatch.setattr(batches, "BLOCK", 2000)
+    (path := tmp_path / "export").write_text("\n".join(json.dumps(v, indent=indent) for v in uploads(size)))
+    for first, second in permutations(OUTER, 2):
+        marks = {}
+        assert len(read(path, marks=marks, **first).events) == 60
+        before = dict(marks)
+        try:
+            assert not len(read(path, marks=marks, **second).events), (first, second)
+        except IntakeError as error:
+            assert "other ^ paths" in str(error)
+        assert marks == before
+        assert not len(read(path, marks=marks, **first).events)
+
+
+def test_a_block_that_ends_in_an_envelopes_last_event_does_not_count_it_again(give, monkeypatch):
+    data = json.dumps(uploads(60)[0], indent=1).encode()
+    monkeypatch.setattr(batches, "BLOCK", data.index(b"a59"))
+    give(data, category="^arm")
+    with pytest.raises(IntakeError, match=r"other \^ paths.*then: \^arm \(of offers\); now: none"):
+        give(data)
+
+
+@pytest.mark.parametrize("write", [lines, lambda events: json.dumps(events, indent=1).encode()])
+def test_envelope_paths_may_change_while_a_file_without_envelopes_grows(give, write):
+    assert give(write(EVENTS[:2])) == (["a0", "a1"], [])
+    assert give(write(EVENTS[:3]), session_id="^visit") == (["a2"], [])
+
+
+def test_new_envelope_paths_read_a_new_file_and_one_that_had_failed(give):
+    give(lines([{"events": EVENTS[:2]}]))
+    data = lines([{"player": "p", "events": EVENTS[2:4]}])
+    with pytest.raises(IntakeError, match="nothing was accepted"):
+        give(data, user_id="^user")
+    assert give(data, user_id="^player") == (["a2", "a3"], [])

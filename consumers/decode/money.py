@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from .currencies import minor_units
 from .mapping import AmountPaths, Fields
 from .names import compile_patterns, tidy_name
 from .paths import Path
@@ -13,13 +14,6 @@ from .rows import MISSING, Rows, first_values
 from .settings import Limits, Mapping, several
 from .values import LARGEST, ROUNDED, Nothing, from_json, gaps, number_of, text_of, too_long
 
-# The currencies of ISO 4217 whose minor unit is not a hundredth.
-_MINOR_UNITS = (
-    dict.fromkeys(["BIF", "CLP", "DJF", "GNF", "ISK", "JPY", "KMF", "KRW", "PYG"], 1)
-    | dict.fromkeys(["RWF", "UGX", "UYI", "VND", "VUV", "XAF", "XOF", "XPF"], 1)
-    | dict.fromkeys(["BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"], 1_000)
-    | dict.fromkeys(["CLF", "UYW"], 10_000)
-)
 _BAD_AMOUNT = "amount is not a plain number"
 
 Amounts = list[float | None]  # One for each item.
@@ -151,7 +145,7 @@ class MoneyReader:
         if per == "minor":
             if currency is None:
                 raise _Unusable("amount is in minor units, and there is no currency")
-            per = _MINOR_UNITS.get(currency.upper(), 100)
+            per = minor_units(currency)
         value = self._listed(value)
         if type(value) is not list:
             return self._scaled(value, times, per)

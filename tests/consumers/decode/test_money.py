@@ -151,3 +151,9 @@ def test_an_unset_order_id_is_none_and_so_makes_no_duplicates(unset):
     decoded = decode(bought(item="a", amount=1, order_id=unset))
     assert baskets(decoded) == [Basket("a", amount=1)]
     assert not decoded.trimmed
+
+
+def test_a_games_own_currency_has_no_minor_unit():
+    records = [bought(item="a", n=250, currency=each) for each in ("gems", "GEM", "eur", "INR")]
+    decoded = decode(*records, amount={"path": "n", "per": "minor"})
+    assert [amount for _, amount in lines_of(decoded)] == [250, 250, 2.5, 2.5]

@@ -31,6 +31,7 @@ class Decoded:
     filtered: int = 0
     # Events that were kept without some part, counted by the cause in words. The causes are a small set.
     trimmed: Counter[str] = field(default_factory=Counter)
+    further_items: int = 0  # An order has a row for each item. These are the rows after its first.
 
     @property
     def counts(self) -> Counts:
@@ -46,6 +47,7 @@ class Decoded:
             [reject for part in parts for reject in part.rejects],
             sum(part.filtered for part in parts),
             sum((part.trimmed for part in parts if part.trimmed), Counter()),
+            sum(part.further_items for part in parts),
         )
 
 

@@ -28,6 +28,7 @@ _CROWDED = f"a session or a user had more than {MAX_NAMES} dimensions or measure
 @dataclass
 class Ingested:
     counts: Counts = field(default_factory=Counts)
+    further_items: int = 0  # Of orders, after the first. `counts` has each as an event.
     skipped: int = 0  # Records that an earlier run had read.
     reasons: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Reject] = field(default_factory=dict)  # The first reject for each reason.
@@ -57,6 +58,7 @@ def ingest(
             counts = engine.commit(decoded, chunk.marks).counts
             result.counts += counts
             result.trimmed += decoded.trimmed + Counter({_CROWDED: counts.trimmed - decoded.trimmed.total()})
+            result.further_items += decoded.further_items
             result.skipped += chunk.skipped
             for reject in decoded.rejects:
                 result.reasons[reject.reason] += 1

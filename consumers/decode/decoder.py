@@ -38,13 +38,14 @@ _REPEATED_BYTES = 1 << 16  # Of one order's dimensions and measures, so that a s
 
 
 class _Traced(NamedTuple):
-    """What was decoded, with the value that each event, filtered event, reject and trim came in."""
+    """What was decoded, with the value that each event, filtered event, reject, trim and item came in."""
 
     events: pa.Table
     origins: Indices
     filtered: Indices
     rejects: list[tuple[int, Reject]]
     trimmed: list[tuple[int, str]]
+    further_items: Indices
 
 
 class Decoder:
@@ -87,6 +88,7 @@ class Decoder:
         found = self._decode(self._codec.parse(bodies), lambda _: None, live=True)
         bounds = found.origins.searchsorted(np.arange(len(bodies) + 1)).tolist()
         filtered = np.bincount(found.filtered, minlength=len(bodies)).tolist()
+        further_items = np.bincount(found.further_items, minlength=len(bodies)).tolist()
         rejects: list[list[Reject]] = [[] for _ in bodies]
         for origin, reject in found.rejects:
             rejects[origin].append(reject)
@@ -94,7 +96,7 @@ class Decoder:
         for origin, cause in found.trimmed:
             trimmed[origin][cause] += 1
         events = [found.events.slice(start, stop - start) for start, stop in pairwise(bounds)]
-        return list(map(Decoded, events, rejects, filtered, trimmed))
+        return list(map(Decoded, events, rejects, filtered, trimmed, further_items))
 
     def decode_records(self, data: Any, offsets: Indices, source: Source) -> Decoded:
         """Kafka values, laid end to end in `data`: value i is `data[offsets[i]:offsets[i + 1]]`."""
@@ -114,13 +116,14 @@ class Decoder:
         """`source` names the value that a reject came in."""
         found = self._decode(parsed, source, live)
         rejects, causes = [reject for _, reject in found.rejects], [cause for _, cause in found.trimmed]
-        return Decoded(found.events, rejects, len(found.filtered), Counter(causes))
+        return Decoded(found.events, rejects, len(found.filtered), Counter(causes), len(found.further_items))
 
     def _decode(self, parsed: Parsed, source: Source, live: bool) -> _Traced:
         rows, origins, refused = parsed
         rejects = [(each.origin, _reject(each, None, source(each.origin))) for each in refused]
         if not rows.size:
-            return _Traced(EVENTS.empty_table(), origins, origins, sorted(rejects, key=itemgetter(0)), [])
+            rejects.sort(key=itemgetter(0))
+            return _Traced(EVENTS.empty_table(), origins, origins, rejects, [], origins)
         names, kinds, refunds = self._namer.read(rows)
         if refunds.any():
             kinds[self._paid_back(rows, refunds)] = EventKind.PURCHASE
@@ -140,6 +143,7 @@ class Decoder:
             filtered,
             sorted(rejects, key=itemgetter(0)),
             [(int(origins[row]), cause) for row, cause in verdicts.trimmed.items()],
+            origins.repeat(np.maximum(copies - 1, 0)),
         )
 
     def _paid_back(self, rows: Rows, refunds: Mask) -> Indices:

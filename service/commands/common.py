@@ -115,6 +115,12 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def events_in_words(counts: Counts, further_items: int) -> str:
+    """How many events were sent. Their outcomes go by item, since part of an order can be a repeat."""
+    events = count(counts.received - further_items, "event")
+    return f"{events} ({counts.received:,} with each item of an order counted)" if further_items else events
+
+
 def outcomes_in_words(counts: Counts) -> str:
     return (
         f"{counts.accepted:,} accepted, {counts.duplicate:,} duplicate, {counts.filtered:,} filtered, "

@@ -23,7 +23,7 @@ from ...storage.archive.archive import Archive
 from ...storage.database import Database
 from ...storage.models import ModelStore
 from ..settings import Settings
-from .common import CommandError, console, outcomes_in_words, printable
+from .common import CommandError, console, events_in_words, outcomes_in_words, printable
 
 SAMPLE_RECORDS = 100_000
 _SHOWN = 15
@@ -47,7 +47,7 @@ def dry_run(files: Sequence[Path], settings: Settings) -> None:
     if len(sample.events):
         outcome = _through_engine(sample, settings)
         partial = outcome.counts.received >= SAMPLE_RECORDS or chunk.done < (chunk.total or 0)
-        _show_counts(outcome, partial)
+        _show_counts(outcome, sample.further_items, partial)
         _show_actions(outcome.sessions, settings.strategies.max_actions)
         _show_dimensions(sample.events)
         _show_measures(sample.events)
@@ -73,11 +73,10 @@ def _through_engine(sample: Decoded, settings: Settings) -> _Outcome:
     return _Outcome(counts, users, sessions, purchases)
 
 
-def _show_counts(outcome: _Outcome, partial: bool) -> None:
+def _show_counts(outcome: _Outcome, further_items: int, partial: bool) -> None:
     counts, out = outcome.counts, console()
-    out.print(
-        f"Dry run on {'the first' if partial else 'all'} {counts.received:,} events. Nothing was stored."
-    )
+    events = events_in_words(counts, further_items)
+    out.print(f"Dry run on {'the first' if partial else 'all'} {events}. Nothing was stored.", soft_wrap=True)
     out.print(outcomes_in_words(counts))
     out.print(
         f"{outcome.users:,} users, {len(outcome.sessions):,} sessions, {len(outcome.purchases):,} purchases"

@@ -6,13 +6,13 @@ from ...online.engine.step import ShardTotals
 from ...online.vocabulary import MAX_NAMES
 from ..ingestion import Ingested
 from ..settings import Settings
-from .common import count, outcomes_in_words, printable
+from .common import count, events_in_words, outcomes_in_words, printable
 
 
 def print_intake(console: Console, result: Ingested) -> None:
     counts = result.counts
     if counts.received or not result.skipped:
-        read = count(counts.received, "event")
+        read = events_in_words(counts, result.further_items)
         console.print(f"Read {read}: {outcomes_in_words(counts)}.", soft_wrap=True)
     if result.skipped:
         console.print(f"Skipped {count(result.skipped, 'record')} that an earlier run had read.")

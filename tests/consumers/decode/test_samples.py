@@ -125,6 +125,13 @@ def test_a_file_that_gives_nothing_fails_the_command(tmp_path, options):
     assert "Traceback" not in result.stderr
 
 
+def test_an_order_is_one_event_read(tmp_path):
+    (path := tmp_path / "a.jsonl").write_bytes(lines([event(), event("purchase", item=["a", "b", "c"])]))
+    read = "2 events (4 with each item of an order counted)"
+    assert f"Dry run on all {read}." in playstyle("ingest", "--dry-run", path).stdout
+    assert f"Read {read}: 4 accepted" in playstyle("ingest", path, "--data", tmp_path / "data").stderr
+
+
 def test_a_killed_ingest_resumes(tmp_path):
     """The pipe stays open, so the kill surely comes between the first commit and the last."""
     count = 2 * CHUNK_EVENTS

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from ...consumers.decode.decoder import Decoder
+from ...consumers.decode.mapping import Fields, listed, resolve
+from ...consumers.decode.names import tidy_name
+from ...consumers.decode.settings import IntakeSettings
 from ...consumers.decoded import Decoded
 from ...consumers.embedded.engine import EmbeddedEngine
 from ...consumers.files.chunks import read_files
@@ -40,7 +43,8 @@ class _Outcome:
 
 def dry_run(files: Sequence[Path], settings: Settings) -> None:
     """Print the summary. Fails, as `ingest` would, if a file in the sample gives nothing."""
-    chunks = read_files(files, Decoder(settings.intake), chunk_events=SAMPLE_RECORDS)
+    decoder = Decoder(settings.intake)
+    chunks = read_files(files, decoder, chunk_events=SAMPLE_RECORDS)
     chunk = next(chunks)
     chunks.close()
     sample = chunk.decoded
@@ -49,8 +53,8 @@ def dry_run(files: Sequence[Path], settings: Settings) -> None:
         partial = outcome.counts.received >= SAMPLE_RECORDS or chunk.done < (chunk.total or 0)
         _show_counts(outcome, sample.further_items, partial)
         _show_actions(outcome.sessions, settings.strategies.max_actions)
-        _show_dimensions(sample.events)
-        _show_measures(sample.events)
+        _show_dimensions(sample.events, decoder)
+        _show_measures(sample.events, decoder)
         _show_purchases(outcome.purchases)
         _show_money(outcome.purchases)
         _show_trimmed(sample)
@@ -105,7 +109,7 @@ def _show_actions(sessions: pa.Table, most: int) -> None:
     console().print(f"  {shown}")
 
 
-def _show_dimensions(events: pa.Table) -> None:
+def _show_dimensions(events: pa.Table, decoder: Decoder) -> None:
     values = _values_by_name(events["dimensions"], read_dimensions)
     rows = []
     for name, counts in values.items():
@@ -113,9 +117,10 @@ def _show_dimensions(events: pa.Table) -> None:
         more = f", and {len(counts) - _SHOWN_VALUES:,} more" if len(counts) > _SHOWN_VALUES else ""
         rows.append((counts.total(), name, commonest + more))
     _show_table(f"Events with each dimension, of {len(values):,}", rows)
+    _show_unmet("dimension", values.keys(), decoder)
 
 
-def _show_measures(events: pa.Table) -> None:
+def _show_measures(events: pa.Table, decoder: Decoder) -> None:
     values = _values_by_name(events["measures"], read_measures)
     rows = []
     for name, counts in values.items():
@@ -123,6 +128,27 @@ def _show_measures(events: pa.Table) -> None:
         mean = sum(value * (count / total) for value, count in counts.items())
         rows.append((total, name, f"from {min(counts):g} to {max(counts):g}, mean {mean:g}"))
     _show_table(f"Events with each measure, of {len(values):,}", rows)
+    _show_unmet("measure", values.keys(), decoder)
+
+
+def _show_unmet(noun: str, found: Set[str], decoder: Decoder) -> None:
+    """The mapped dimensions or measures that gave nothing, as a misspelt path would."""
+    field = f"{noun}s"
+    paths = decoder.fields.named[field]
+    unmet = [
+        f"the {noun} {name}, from {listed(each)}"
+        for name, each in paths.members.items()
+        if each and tidy_name(name) not in found
+    ]
+    # A format's own object is only a place where a game may put some.
+    usual = Fields(resolve(IntakeSettings(decoder.settings.format))).named[field].objects
+    only_named = found <= set(map(tidy_name, paths.members))
+    if paths.objects and listed(paths.objects) != listed(usual) and only_named:
+        unmet.append(f"{'another' if found else 'a'} {noun} from {listed(paths.objects)}")
+    if unmet:
+        console().print()
+    for each in unmet:
+        console().print(printable(f"No event has {each}."), style="yellow", soft_wrap=True)
 
 
 def _values_by_name(column: Any, read: Callable[[bytes], Mapping[str, Any]]) -> dict[str, Counter[Any]]:

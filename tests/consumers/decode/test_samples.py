@@ -132,6 +132,34 @@ def test_an_order_is_one_event_read(tmp_path):
     assert f"Read {read}: 4 accepted" in playstyle("ingest", path, "--data", tmp_path / "data").stderr
 
 
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_a_dry_run_names_the_mapped_columns_that_gave_nothing(tmp_path, name):
+    table = f"user_id,timestamp,event,os\nu,{TEN},a,ios\n".encode()
+    (path := tmp_path / name).write_bytes(table if name == "a.csv" else lines([event(os="ios")]))
+    (config := tmp_path / "a.toml").write_text(
+        '[intake.mapping]\ndimensions = { os = "os", arm = ["ab", "group"], country = "" }\n'
+        'measures = { score = "result.score", "*" = "stats" }\n'
+    )
+    shown = playstyle("ingest", "--dry-run", path, "--config", config).stdout
+    assert [line for line in shown.splitlines() if line.startswith("No event")] == [
+        "No event has the dimension arm, from ab or group.",
+        "No event has the measure score, from result.score.",
+        "No event has a measure from stats.",
+    ]
+    assert "No event" not in playstyle("ingest", "--dry-run", path).stdout
+
+
+def test_a_dry_run_does_not_deny_a_measure_that_an_object_shares_with_a_name(tmp_path):
+    (path := tmp_path / "a.jsonl").write_bytes(lines([event(stats={"score": 3})]))
+    (config := tmp_path / "a.toml").write_text(
+        '[intake.mapping]\nmeasures = { score = "stats.score", "*" = "stats" }\n'
+    )
+    shown = playstyle("ingest", "--dry-run", path, "--config", config).stdout
+    assert [line for line in shown.splitlines() if line.startswith("No event")] == [
+        "No event has another measure from stats."
+    ]
+
+
 def test_a_killed_ingest_resumes(tmp_path):
     """The pipe stays open, so the kill surely comes between the first commit and the last."""
     count = 2 * CHUNK_EVENTS

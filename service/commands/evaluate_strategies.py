@@ -54,11 +54,15 @@ def evaluate_strategies(
 
 def _read_sessions(view: View, limit: int) -> Sessions:
     from ...models.strategies.sessions import Sessions
+    from ...online.automated import PACE_COLUMNS, shapes_strategies
     from ...online.model_inputs import to_pooled_sessions
 
     total = view.rows("sessions")
     parts = view.parts("sessions", fraction=limit / max(total, 1))
-    sessions = Sessions.concatenate([to_pooled_sessions(part.read(["user_id", "actions"])) for part in parts])
+    tables = (part.read(["actions", *PACE_COLUMNS]) for part in parts)
+    sessions = Sessions.concatenate(
+        [to_pooled_sessions(each.filter(shapes_strategies(each))) for each in tables]
+    )
     if total > limit:
         console(stderr=True).print(f"Using a sample of {sessions.n_users:,} users; see --max-sessions.")
     return sessions

@@ -1,20 +1,25 @@
 """Automated play in the engine's answers and sessions, and in what the models learn from."""
 
+from datetime import timedelta
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from playstyle.batch import shards
+from playstyle.batch.evaluation.choices_data import read_choices
 from playstyle.batch.promotion import Holdout
 from playstyle.batch.refit import refit
 from playstyle.models.strategies.model import StrategyModel
+from playstyle.models.strategies.settings import StrategySettings
 from playstyle.models.strategies.synthetic import Population
 from playstyle.online.automated import Paces, shapes_strategies
 from playstyle.online.model import Model
 from playstyle.online.monitor.quality import Quality
-from playstyle.online.schema import SESSIONS
+from playstyle.online.schema import PURCHASES, SESSIONS
+from playstyle.service.commands.evaluate_strategies import _read_sessions
 from playstyle.service.simulator import Scenario, Simulation
-from support.archive import session
+from support.archive import purchase, session
 from support.engine import Event, Rig
 from support.refit import Folder, played
 
@@ -107,6 +112,38 @@ def test_a_refit_keeps_every_person_and_no_script(tmp_path, gap_ms):
     folder.archive.append(pa.concat_tables([people, scripts(10, sessions=50)]))
     assert refit(folder.job).sessions == len(people)
     assert "gift" not in folder.models.serving().strategies.actions
+
+
+@pytest.mark.parametrize("gap_ms", [None, 5000], ids=["real times", "made up"])
+def test_strategies_are_evaluated_on_every_person_and_no_script(tmp_path, gap_ms):
+    folder, people = Folder(tmp_path), timed(played(POPULATION, 60, 1)[0], gap_ms)
+    folder.archive.append(pa.concat_tables([people, scripts(10)]))
+    with folder.archive.view("sessions") as view:
+        sessions = _read_sessions(view, 20_000)
+    assert (sessions.n_users, sessions.n_sessions) == (60, len(people))
+    assert "gift" not in sessions.actions
+
+
+def test_choices_are_evaluated_with_strategies_that_no_script_shaped(tmp_path):
+    def read(name, sessions, purchases):
+        folder = Folder(tmp_path / name)
+        folder.archive.append(sessions, purchases)
+        with folder.archive.view("sessions", "purchases") as view:
+            return read_choices(view, 20_000, StrategySettings(), 0)
+
+    people, bots = timed(played(POPULATION, 20, 1)[0]), scripts(5)
+    both = pa.concat_tables([people, bots])
+    after = {"timestamp": max(both["end"].to_pylist()) + timedelta(days=1)}
+    rows = [
+        purchase(user, number, "hat", ["hat", "cape"]) | after
+        for user in both["user_id"].unique().to_pylist()
+        for number in range(5)
+    ]
+    purchases = pa.Table.from_pylist(rows, PURCHASES)
+    plain, mixed = read("plain", people, purchases), read("mixed", both, purchases)
+    assert len(mixed) == len(purchases) and np.count_nonzero(mixed.strategies.any(axis=1)) == 20
+    assert np.array_equal(mixed.strategies, plain.strategies)
+    assert read("no sessions", None, purchases).strategies is None
 
 
 def test_a_farm_of_scripts_is_left_out_though_it_outnumbers_the_people():

@@ -18,6 +18,7 @@ from ..online.engine.shard import Shard
 from ..online.model import Model
 from ..online.model_inputs import to_pooled_sessions
 from ..online.schema import PURCHASES, REJECTS, SESSIONS, TIME, arrow_type
+from ..online.tables import assigned_columns
 from ..online.user_keys import KEY_SPACE
 from ..storage.archive.archive import Archive, View
 from ..storage.archive.parts import RowKind
@@ -137,12 +138,9 @@ def _merged(closed: View, opened: View, low: int, high: int) -> pa.Table:
 
 def _assigned(table: pa.Table, model: Model) -> pa.Table:
     """With the serving model's strategies and families, in place of those given as each session closed."""
-    strategy = family = pa.nulls(len(table), pa.string())
-    probability = pa.nulls(len(table), pa.float64())
     if found := model.strategies:
-        phi, _ = infer(found, to_pooled_sessions(table, found.actions))
-        strategy, probability = pa.array(found.ids).take(phi.argmax(axis=1)), pa.array(phi.max(axis=1))
-        if found.families:
-            family = pa.array(found.families.ids).take(found.families.total(phi).argmax(axis=1))
-    assigned = {"strategy": strategy, "probability": probability, "family": family}
+        assigned = assigned_columns(found, infer(found, to_pooled_sessions(table, found.actions)).phi)
+    else:
+        names = ("strategy", "probability", "family")
+        assigned = {name: pa.nulls(len(table), table[name].type) for name in names}
     return pa.table({name: assigned.get(name, table[name]) for name in table.column_names})

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -56,9 +57,20 @@ class Finder:
 
     def among(self, users: NDArray[np.bool_]) -> Found | None:
         """From scratch, in a part of the sample. None if that has no step."""
-        sessions = self.reading.sample.take_users(users)
-        data = Counts.of(sessions, self.reading.cells, self.reading.weighing)
-        return self._search(sessions, data, None, None, moves=True) if len(data.cells) else None
+        return self._from_scratch(self.reading.sample.take_users(users))
+
+    def only_habits(self, found: Found) -> bool:
+        """Whether users differ, but are not of different kinds: one session from each shows one strategy."""
+        if not found.weighing.likeness:
+            return False
+        sample = self.reading.sample
+        by_length = np.lexsort((sample.lengths, sample.owners))
+        longest = by_length[sample.user_offsets[1:][sample.sessions_per_user > 0] - 1]
+        each = self._from_scratch(sample.take_sessions(longest, np.arange(len(longest) + 1)))
+        return each is not None and each.state.size == 1 and not each.hides_styles()
+
+    def limited_to(self, strategies: int) -> "Finder":
+        return replace(self, settings=msgspec.structs.replace(self.settings, max_strategies=strategies))
 
     def in_everything(self, found: Found) -> Found:
         if not self.reading.shards:
@@ -67,6 +79,10 @@ class Finder:
         search = Search(corpus, found.state.rows, found.start or found.state.guess, passes=PASSES_OVER_SHARDS)
         converged = search.run(self.settings.max_strategies, self.rng)
         return replace(found, state=search.state, bounds=search.bounds, converged=converged)
+
+    def _from_scratch(self, sessions: Sessions) -> Found | None:
+        data = Counts.of(sessions, self.reading.cells, self.reading.weighing)
+        return self._search(sessions, data, None, None, moves=True) if len(data.cells) else None
 
     def _search(
         self,

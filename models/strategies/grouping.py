@@ -5,6 +5,12 @@ from numpy.typing import NDArray
 from scipy.special import entr
 
 from .local import Floats, Offsets
+from .model import StrategyModel
+
+
+def model_groupings(model: StrategyModel) -> dict[int, Offsets]:
+    steps = model.seen_flows * model.row_counts.sum(axis=1)[:, None, None]
+    return groupings(steps.reshape(len(model.ids), -1))
 
 
 def groupings(steps: Floats) -> dict[int, Offsets]:

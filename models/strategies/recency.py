@@ -7,7 +7,7 @@ from .counts import Counts
 from .local import Floats, Offsets, likelihood_ratios
 
 RATES = (1.0, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.5, 0.4, 0.3)
-CONFIDENCE = 2.5  # Standard errors by which forgetting must beat remembering everything.
+CONFIDENCE = 3.0  # Standard errors by which the best of the rates must beat remembering everything.
 # At this rate three sessions in a new strategy change a user's assignment, and two strays do not. A harsher
 # one is taken only if this has less than ENOUGH of the best rate's gain.
 STEADY = 0.75

@@ -12,10 +12,12 @@ from scipy.special import digamma, gammaln
 from .counts import Cells
 from .local import Floats
 
-# A learnt cell's mass has a Gamma(STRENGTH * base, RATE) prior, where `base` sums to 1 over a row. The rate
-# keeps the mass finite when there is one strategy, where it would otherwise smother every birth.
-STRENGTH = 2.0
-RATE = 0.05
+# A learnt row's mean has a Dirichlet(STRENGTH * base) prior, where `base` sums to 1 over the row, and its
+# total a Gamma(SHAPE, RATE) prior. The rate keeps the total finite when there is one strategy, where it would
+# otherwise smother every birth. The shape is low, so that a few sessions can show that strategies differ.
+STRENGTH = 20.0
+SHAPE = 2.0
+RATE = 0.01
 TRACE = 1e-8  # A count below this is taken as zero.
 LEAST_STIFFNESS = 0.02  # Keeps Newton's step uphill where a row's problem is not concave.
 
@@ -100,12 +102,13 @@ class _Learning:
 
         f(m) = sum over c, k of  ln Gamma(m[c] + n[c, k]) - ln Gamma(m[c])
              - sum over k of     ln Gamma(M + N[k]) - ln Gamma(M)
-             + sum over c of     STRENGTH * base[c] * ln m[c] - RATE * m[c]
+             + sum over c of     STRENGTH * base[c] * ln m[c]
+             - (STRENGTH - SHAPE) * ln M - RATE * M
 
     Its derivative by ln m[c] is STRENGTH * base[c] + tables[c] - rate * m[c], where
 
         tables[c] = m[c] * sum over k of  digamma(m[c] + n[c, k]) - digamma(m[c])
-        rate      = RATE + sum over k of  digamma(M + N[k]) - digamma(M)
+        rate      = RATE + (STRENGTH - SHAPE) / M + sum over k of  digamma(M + N[k]) - digamma(M)
     """
 
     def __init__(self, cells: Cells, base: Floats, counts: Floats) -> None:
@@ -120,7 +123,8 @@ class _Learning:
         because it came a step later.
         """
         total = (self.cells.row_sums(now.mass) + now.spare)[:, None]
-        rate = RATE + (digamma(total + self.visits) - digamma(total)).sum(axis=1)
+        rate = RATE + (STRENGTH - SHAPE) / total[:, 0]
+        rate += (digamma(total + self.visits) - digamma(total)).sum(axis=1)
         safe = self._fixed_point(now.mass, rate)
         bold = self._newton(now, total, rate, gradient=(safe.mass - now.mass) * rate[self.cells.rows])
         better = self._objective(*bold) > self._objective(*safe)
@@ -143,7 +147,7 @@ class _Learning:
 
             diagonal[c] = STRENGTH * base[c] + m[c]^2 * bends[c]
             bends[c]    = sum over k of  trigamma(m[c]) - trigamma(m[c] + n[c, k])
-            coupling    = sum over k of  trigamma(M) - trigamma(M + N[k])
+            coupling    = (STRENGTH - SHAPE) / M^2 + sum over k of  trigamma(M) - trigamma(M + N[k])
 
         By the Sherman-Morrison formula the step is alone[c] + reach[c] * together, where
 
@@ -155,6 +159,7 @@ class _Learning:
         bends = np.bincount(cell, _trigamma(mass)[cell] - _trigamma(mass[cell] + self.seen), len(mass))
         diagonal = STRENGTH * self.base + mass**2 * bends
         coupling = (_trigamma(total) - _trigamma(total + self.visits)).sum(axis=1)
+        coupling += (STRENGTH - SHAPE) / total[:, 0] ** 2
         alone, reach = gradient / diagonal, mass / diagonal
 
         # The same for the spare mass. A row in which every cell occurs has none.
@@ -189,7 +194,8 @@ def _trigamma(x: Floats) -> Floats:
 def _log_densities(cells: Cells, base: Floats, mass: Floats, spare: Floats) -> Floats:
     """[rows]"""
     logs = cells.row_sums(base * np.log(mass)) + _spare_base(cells, base) * np.log(np.maximum(spare, 1e-300))
-    return STRENGTH * logs - RATE * (cells.row_sums(mass) + spare)
+    total = cells.row_sums(mass) + spare
+    return STRENGTH * logs - (STRENGTH - SHAPE) * np.log(total) - RATE * total
 
 
 def _spare_base(cells: Cells, base: Floats) -> Floats:

@@ -14,6 +14,7 @@ from playstyle.models.strategies.newcomers import held_out_scores
 from playstyle.models.strategies.polya import SPREAD, START
 from playstyle.models.strategies.rows import (
     RATE,
+    SHAPE,
     STRENGTH,
     RowPrior,
     first_order_posterior,
@@ -111,6 +112,7 @@ def documented_bound(sessions, state, logs, learn):
         bound += polya(m[s], n[:, s])
         for t in [*np.flatnonzero(occurs[s]), *([~occurs[s]] if not occurs[s].all() else [])]:
             bound += learn * (STRENGTH * base[t].sum() * np.log(m[s, t].sum()) - RATE * m[s, t].sum())
+        bound -= learn * (STRENGTH - SHAPE) * np.log(m[s].sum())
     return bound
 
 

@@ -30,6 +30,7 @@ SETTLED = 1e-3  # The share of the sessions that a step moves.
 FIRMNESS_EVERY = 8
 AXIS_ROUNDS = 12
 SMALLEST = 0.005  # Of the sessions, for a family that is not asked for.
+SMALLEST_ASKED = 0.02
 WORTH_KNOWING = 0.12  # One more family must explain this much, as a share of what the others do,
 APART = 0.2  # or have less than this much of its time in common with any of them.
 
@@ -121,31 +122,41 @@ class FamilyFit:
         shares = self.shares[families]
         return type(self)(self.steps.take(families), self.mix.take(families), shares / shares.sum())
 
-    def growing(self) -> Iterator[Self]:
-        """This fit, and then ever one family more."""
+    def growing(self, *, asked: bool) -> Iterator[Self]:
+        """This fit, and then ever one family more.
+
+        EM drains a family that the data do not need. If more are `asked` for, the largest is simply cut.
+        """
         fit = self
         while True:
             yield fit
-            members = [np.flatnonzero(fit.leaders == family) for family in range(fit.size)]
-            halvings = {
-                family: fit.take([family]).among(own)._halving()
-                for family, own in enumerate(members)
-                if len(own)
-            }
-            family = max(halvings, key=lambda family: halvings[family][0])
-            order = [*range(fit.size), family]
-            phi = np.eye(fit.size + 1)[fit.leaders]
-            phi[np.ix_(members[family], [family, fit.size])] = halvings[family][1]
-            fit = fit.take(order).fitted(phi).settled()
+            halvings = {family: fit._lone(family)._halving() for family in np.unique(fit.leaders).tolist()}
+            for family in sorted(halvings, key=lambda family: -halvings[family][0]):
+                grown = fit._divided(family, halvings[family][1]).settled()
+                if not asked or grown.smallest >= SMALLEST_ASKED or grown.styles > fit.styles:
+                    fit = grown
+                    break
+            else:
+                break
+        while True:
+            family = int(np.bincount(fit.leaders, fit.weights).argmax())
+            yield (fit := fit._divided(family, fit._lone(family)._halves()))
+
+    def _lone(self, family: int) -> Self:
+        return self.take([family]).among(np.flatnonzero(self.leaders == family))
+
+    def _divided(self, family: int, halves: Floats) -> Self:
+        phi = np.eye(self.size + 1)[self.leaders]
+        phi[np.ix_(self.leaders == family, [family, self.size])] = halves
+        return self.take([*range(self.size), family]).fitted(phi)
 
     def _halving(self) -> tuple[float, Floats]:
         """What halving a lone family gains, and the halves' phi."""
-        half = expit(6 * self._sides())
-        halves = self.take([0, 0]).fitted(np.column_stack([half, 1 - half])).settled(TRIAL_STEPS)
+        halves = self.take([0, 0]).fitted(self._halves()).settled(TRIAL_STEPS)
         return halves.objective - self.objective if halves.smallest else -np.inf, halves.phi
 
-    def _sides(self) -> Floats:
-        """[sessions]: from -1 to 1 on the axis along which a lone family varies most, by power iteration."""
+    def _halves(self) -> Floats:
+        """[sessions, 2]: a cut across the axis along which a lone family varies most, by power iteration."""
         parts, weights = (self.steps, self.mix), self.weights
         draws = hstack([part.draws(0) for part in parts], format="csr")
         chances = np.concatenate([np.exp(part.logs[:, 0]) for part in parts])
@@ -157,7 +168,7 @@ class FamilyFit:
             side -= weights @ side / weights.sum()
             side = np.tanh(side / (np.sqrt(weights @ side**2 / weights.sum()) + 1e-12))  # Tames outliers.
             axis = draws.T @ (weights * side) / expected
-        return side
+        return expit(6 * np.column_stack([side, -side]))
 
 
 def find_families(
@@ -165,15 +176,17 @@ def find_families(
 ) -> tuple[FamilyFit, Agreement]:
     """As many as resampled users reproduce, or `exactly` so many."""
     fits: dict[int, FamilyFit] = {}
-    for fit in islice(pooled.growing(), exactly or most):
-        if fits and not exactly and not _worth_knowing(fit, fits[fit.size - 1], pooled):
+    asked = exactly is not None
+    for fit in islice(pooled.growing(asked=asked), exactly or most):
+        if fits and not asked and not _worth_knowing(fit, fits[fit.size - 1], pooled):
             break
         fits[fit.size] = fit
     pairs: dict[int, list[tuple[Offsets, Offsets]]] = {
         count: [] for count in ([exactly] if exactly else fits)
     }
     for users in resamples(sessions.n_users):
-        for own in islice(pooled.among(np.flatnonzero(users[sessions.owners])).growing(), max(pairs)):
+        part = pooled.among(np.flatnonzero(users[sessions.owners]))
+        for own in islice(part.growing(asked=asked), max(pairs)):
             if own.size in pairs:
                 pairs[own.size].append((fits[own.size].leaders, own.on(pooled).leaders))
     agreements = {count: Agreement.of(count, found) for count, found in pairs.items()}

@@ -157,6 +157,17 @@ def test_a_folder_carries_on_and_counts_no_file_again(analyzed, data, tmp_path):
     assert len(exports(data, subjects=["sessions"])["sessions"]) == len(before["sessions"]) - 1
 
 
+def test_a_model_serves_without_families_until_a_refit_which_keeps_its_ids(analyzed, data):
+    assert {row["family"] for row in exports(data, subjects=["sessions"])["sessions"]} == {None}
+    playstyle("refit", "--data", data)
+    before, after = analyzed[2], exports(data, subjects=["sessions", "strategies"])
+    pairs = list(zip(before["sessions"], after["sessions"], strict=True))
+    assert sum(old["strategy"] == new["strategy"] for old, new in pairs) >= 0.95 * len(pairs)
+    assert None not in {row["family"] for row in after["sessions"]}
+    names = {row["id"]: row["name"] for row in before["strategies"]}
+    assert all(row["name"] == names.get(row["id"], row["name"]) for row in after["strategies"])
+
+
 @pytest.mark.parametrize("step", ["_hold_newest_sessions", "_restore"])
 def test_an_upgrade_that_is_killed_loses_nothing(analyzed, data, old, step):
     script = f"""

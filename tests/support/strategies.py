@@ -20,6 +20,7 @@ def fit(*shards, after=None, seed=0, map=map, **settings):
         settings=StrategySettings(**settings),
         previous=after and after.model,
         next_id=after.next_id if after else 1,
+        next_family_id=after.next_family_id if after else 1,
         seed=seed,
         map=map,
     )

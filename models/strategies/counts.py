@@ -195,7 +195,9 @@ def _repeats(cells: Codes, values: Floats, n_cells: int) -> Repeats:
     occurs[slots] = True
     present = np.flatnonzero(occurs)
     cell = np.searchsorted(starts, present, side="right") - 1
-    return Repeats(cell, present - starts[cell] + 1.0, (np.cumsum(occurs, dtype=np.int32) - 1)[slots])
+    return Repeats(
+        cell, (present - starts[cell] + 1).astype(float), (np.cumsum(occurs, dtype=np.int32) - 1)[slots]
+    )
 
 
 def step_keys(sessions: Sessions) -> Codes:

@@ -86,8 +86,8 @@ class FamilyFit:
 
     def fitted(self, phi: Floats, firmness_rounds: int = 0) -> Self:
         shares = self.weights @ phi + 1e-6
-        parts = (part.fitted(phi, firmness_rounds) for part in (self.steps, self.mix))
-        return type(self)(*parts, shares / shares.sum())
+        steps, mix = (part.fitted(phi, firmness_rounds) for part in (self.steps, self.mix))
+        return type(self)(steps, mix, shares / shares.sum())
 
     def fitted_to(self, phi: Floats) -> Self:
         """From the pooled fit: the families that these probabilities describe."""
@@ -99,10 +99,8 @@ class FamilyFit:
     def settled(self, steps: int = MOST_STEPS) -> Self:
         fit = self
         for step in range(steps):
-            before, fit = (
-                fit.phi,
-                fit.fitted(fit.phi, int(step % FIRMNESS_EVERY == 0 and steps > TRIAL_STEPS)),
-            )
+            before, learns_firmness = fit.phi, steps > TRIAL_STEPS and step % FIRMNESS_EVERY == 0
+            fit = fit.fitted(before, int(learns_firmness))
             if self.weights @ np.abs(fit.phi - before) @ np.ones(self.size) < SETTLED * self.weights.sum():
                 break
         return fit

@@ -20,7 +20,7 @@ def groupings(steps: Floats) -> dict[int, Offsets]:
     """
     steps = steps[:, steps.any(axis=0)]
     groups, alive = np.arange(len(steps)), np.ones(len(steps), bool)
-    losses = np.array([_losses(steps, k, alive) for k in groups])
+    losses = np.array([_losses(steps, k, alive) for k in range(len(steps))])
     found = {len(groups): groups.copy()}
     for count in range(len(groups) - 1, 0, -1):
         kept, gone = sorted(divmod(int(losses.argmin()), len(groups)))

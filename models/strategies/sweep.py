@@ -7,7 +7,7 @@ uses f(N), which is lower still. This one is exact for a single session, and whe
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -64,7 +64,7 @@ class Summary:
 
     def __add__(self, other: "Summary") -> "Summary":
         ours, theirs = self.misfits, other.misfits
-        columns = [np.concatenate(pair) for pair in zip(ours[1:], theirs[1:], strict=True)]
+        columns: list[Any] = [np.concatenate(pair) for pair in zip(ours[1:], theirs[1:], strict=True)]
         worst = _largest(columns[-1], MISFITS)
         counts = csr_array(vstack([ours.counts, theirs.counts], format="csr"))[worst]
         return Summary(

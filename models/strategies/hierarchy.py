@@ -21,6 +21,7 @@ from .model import StrategyModel
 from .publish import family_model, strategy_model
 from .sessions import Sessions
 from .stability import Agreement, crossed, reproduced_count, resamples
+from .sweep import sweep
 
 DISTINCT = 0.9  # The adjusted Rand with resampled users at which strategies stand by themselves.
 STAY_DISTINCT = 0.7  # The same, if they did at the last refit.
@@ -34,8 +35,7 @@ class Outcome(NamedTuple):
 
 
 class _Resample(NamedTuple):
-    sessions: Offsets  # Its places in the sample.
-    leaders: Offsets
+    leaders: Offsets  # Of the whole sample, the users that it left out included.
     groupings: dict[int, Offsets]
 
 
@@ -111,9 +111,9 @@ class Hierarchy:
         for users in resamples(self._sample.n_users, RESAMPLED_SEARCHES):
             if (own := self.finder.among(users)) is None:
                 continue
-            sessions = np.flatnonzero(users[self._sample.owners])
-            again.append(_Resample(sessions, own.state.leaders, groupings(own.state.summary.taken.T)))
-            pairs = [(found.state.leaders[each.sessions], each.leaders) for each in again]
+            leaders = sweep(found.state.corpus.sample, own.state.chains)[1].argmax(axis=1)
+            again.append(_Resample(leaders, groupings(own.state.summary.taken.T)))
+            pairs = [(found.state.leaders, each.leaders) for each in again]
             if Agreement.of(found.state.size, pairs).rand < enough:
                 return None
         return again
@@ -138,9 +138,9 @@ class Hierarchy:
         def agreement(groups: Offsets) -> Agreement:
             """With each resample's strategies in as many groups, or ungrouped if ours are."""
             count, pairs = int(groups.max()) + 1, []
-            for sessions, own, cuts in again:
+            for own, cuts in again:
                 theirs = cuts[len(cuts) if count == size else min(count, len(cuts))]
-                pairs.append((groups[leaders[sessions]], theirs[own]))
+                pairs.append((groups[leaders], theirs[own]))
             return Agreement.of(count, pairs)
 
         if kept and (heirs := self._heirs(kept, leaders, size)) is not None:

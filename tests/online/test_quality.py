@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -40,7 +42,11 @@ def test_the_loss_is_that_of_the_mixture_on_rows_that_the_model_has_not_seen(mod
     total = steps = 0
     for actions in table["actions"].to_pylist():
         codes = model.encode(actions)
-        chains = model.transitions[:, codes[:-1], codes[1:]].prod(axis=1)
+        chains, seen = 1.0, np.zeros(model.transitions.shape[1:])
+        for source, target in pairwise(codes):
+            own = seen[source] * model.variation[source]
+            chains *= (model.transitions[:, source, target] + own[target]) / (1 + own.sum())
+            seen[source, target] += 1
         total, steps = total - np.log(chains @ model.prior / model.prior.sum()), steps + len(codes) - 1
     assert to_sessions(table).n_sessions > 5
     assert scored(quality, table).strategy_loss == pytest.approx(total / steps)

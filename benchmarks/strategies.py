@@ -18,6 +18,7 @@ import numpy as np
 from playstyle.models.strategies import Sessions, StrategyModel, StrategySettings, fit_strategies
 from playstyle.models.strategies.counts import Cells, Counts, occurring_keys
 from playstyle.models.strategies.paper import PaperHDP
+from playstyle.models.strategies.polya import FIRMEST
 from playstyle.models.strategies.rows import RowPrior
 from playstyle.models.strategies.search import Search
 from playstyle.models.strategies.state import Corpus, Guess
@@ -46,7 +47,9 @@ def common_bound(model: StrategyModel, sessions: Sessions) -> float:
         Corpus.whole(Counts.of(sessions, cells)),
         model.eta[:, cells.contexts, cells.columns].T - 1,
     )
-    search = Search(corpus, RowPrior.flat(cells), Guess(counts.clip(0), model.prior), passes=6)
+    homes, firmness = np.zeros(len(model.ids), np.int64), np.full(len(cells.starts), FIRMEST)
+    start = Guess(counts.clip(0), model.prior, homes, firmness)
+    search = Search(corpus, RowPrior.flat(cells), start, passes=6)
     search.ascend(5)
     return search.state.bound + corpus.charge * search.state.size
 

@@ -11,7 +11,8 @@ The protocol, with ten seeds and default settings:
   1% of the events are replaced by any action. They are found if the families match with Rand 0.95.
 - `calibration` fits 5 and 12 loosely planted strategies, and answers for new users in mid-session. Of the
   answers whose leading strategy has a probability of 0.75 to 0.85, the target is that 75-85% are right. A
-  fitted strategy stands for the planted one that most of its training sessions follow.
+  fitted strategy stands for the planted one that most of its training sessions follow. Few answers are
+  still in doubt after 50 actions, so there are many new users, with two sessions each on average.
 """
 
 import argparse
@@ -29,7 +30,7 @@ from .strategies_accuracy import leading, span
 
 TOTALS, USERS = (6, 12, 30), (400, 1500, 4000)
 STRAYS = 0.01
-AFTER, NEW_USERS = (5, 20, 50), 2000
+AFTER, NEW_USERS = (5, 20, 50), 40_000
 
 
 def loose(strategies: int, total: float, varies: str, rng: np.random.Generator) -> Population:
@@ -95,7 +96,7 @@ def near_four_in_five(strategies: int, total: int, varies: str, seed: int) -> li
     train, labels = population.draw(1500, rng)
     model = StrategyMixture(random_state=seed).fit(train).model_
     stands_for = crossed(leading(model, train), labels, len(model.ids)).argmax(axis=1)
-    sessions, labels = population.draw(NEW_USERS, rng)
+    sessions, labels = population.draw(NEW_USERS, rng, mean_sessions=2)
     last, rights = sessions.user_offsets[1:] - 1, []
     for length in AFTER:
         lengths = sessions.lengths

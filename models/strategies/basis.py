@@ -13,8 +13,8 @@ SHIFT = 0.1  # Of the time played, gone to other actions.
 
 def basis_of(reading: Reading) -> dict[str, float]:
     """The sessions' worth of time spent on each action, in all the data."""
-    mix = Counts.of_actions(reading.sample, reading.weighing)
-    time = mix.matrix.T @ (mix.weights / np.maximum(reading.sample.lengths, 1))
+    mix = Counts.of_actions(reading.cross_section, reading.cross_section_weighing)
+    time = mix.matrix.T @ (mix.weights / np.maximum(reading.cross_section.lengths, 1))
     sessions = reading.weighing.of(reading.steps, reading.sessions) @ reading.sessions
     return dict(zip(reading.sample.actions, (sessions * time / time.sum()).tolist(), strict=True))
 

@@ -31,7 +31,7 @@ FIRMNESS_EVERY = 8
 AXIS_ROUNDS = 12
 SMALLEST = 0.005  # Of the sessions, for a family that is not asked for.
 SMALLEST_ASKED = 0.02
-WORTH_KNOWING = 0.12  # One more family must explain this much, as a share of what the others do,
+WORTH_KNOWING = 0.1  # One more family must explain this much, as a share of what the others do,
 APART = 0.2  # or have less than this much of its time in common with any of them.
 
 

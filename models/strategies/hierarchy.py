@@ -68,7 +68,7 @@ class Hierarchy:
                 return Hierarchy(self.finder.limited_to(1), previous).fit()
 
         most = min(MAX_FAMILIES, self.finder.settings.max_strategies)
-        fit, agreement = find_families(self._pooled(), self._sample, most, asked)
+        fit, agreement = find_families(self._pooled(), self.finder.reading.cross_section, most, asked)
         if fit.smallest == 0:
             raise too_many(fit.size)
         if fit.size == 1:
@@ -97,11 +97,14 @@ class Hierarchy:
         return None if self._asked else basis_of(self.finder.reading)
 
     def _pooled(self) -> FamilyFit:
-        return FamilyFit.pooled(self._sample, self.finder.reading.cells, self.finder.reading.weighing)
+        reading = self.finder.reading
+        return FamilyFit.pooled(reading.cross_section, reading.cells, reading.cross_section_weighing)
 
     def _refreshed(self, kept: Families, chains: StrategyModel) -> Outcome | None:
         """A step of EM from the previous families. Running on would slide them along a ridge for no gain."""
-        phi = softmax(session_scores(chains, self._sample) + np.log(chains.shares), axis=1)
+        phi = softmax(
+            session_scores(chains, self.finder.reading.cross_section) + np.log(chains.shares), axis=1
+        )
         fit = self._pooled().fitted_to(phi)
         return self._families_first(fit, kept) if fit.smallest >= SMALLEST / 2 else None
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..ragged import offsets_of
 from .counts import Cells, Counts, Weighing, busy_user_steps, occurring_keys, steps_per_user
 from .inference import in_vocabulary, session_scores
 from .local import Offsets
@@ -36,9 +37,17 @@ class Survey(NamedTuple):
     sessions: Offsets  # [users]
 
 
+class _Drawn(NamedTuple):
+    users: Sessions
+    cross_section: Sessions
+    keys: Offsets
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
-    sample: Sessions
+    sample: Sessions  # Whole users.
+    # For the families: about as many sessions, from all users. The drawing applies their cap.
+    cross_section: Sessions
     cells: Cells
     weighing: Weighing  # With the cap alone.
     pooled_actions: int  # How many distinct actions became "other".
@@ -46,6 +55,10 @@ class Reading:
     sessions: Offsets  # [all users]
     shards: Sequence[Loader]  # Empty if the sample is everything.
     map: Map
+
+    @property
+    def cross_section_weighing(self) -> Weighing:
+        return Weighing() if self.shards else self.weighing
 
     def everything(self, sample: Counts, weighing: Weighing, families: StrategyModel | None) -> Corpus:
         """For passes over all the shards. Each session's home is its most probable of the `families`."""
@@ -80,18 +93,18 @@ def read_shards(
     actions = actions or choose_vocabulary(users_of_action, settings.max_actions)
     steps = np.concatenate([survey.steps for survey in surveys])
     sessions = np.concatenate([survey.sessions for survey in surveys])
-    step_cap = settings.user_cap * busy_user_steps(steps)
+    weighing = Weighing(settings.user_cap * busy_user_steps(steps))
 
     size = max(sessions.sum(), steps.sum() / SAMPLE_STEPS_PER_SESSION)
     fraction = min(1.0, settings.sample_sessions / size)
-    drawn = list(map(partial(_draw, actions, fraction), shards))
-    sample = Sessions.concatenate([part for part, _ in drawn])
-    cells = Cells(np.unique(np.concatenate([keys for _, keys in drawn])), len(actions))
+    drawn: list[_Drawn] = list(map(partial(_draw, actions, fraction, weighing), shards))
+    sample = cross_section = Sessions.concatenate([part.users for part in drawn])
+    if fraction < 1:
+        cross_section = Sessions.concatenate([part.cross_section for part in drawn])
+    cells = Cells(np.unique(np.concatenate([part.keys for part in drawn])), len(actions))
 
-    pooled = len(users_of_action.keys() - set(actions))
-    return Reading(
-        sample, cells, Weighing(step_cap), pooled, steps, sessions, shards if fraction < 1 else (), map
-    )
+    pooled, streamed = len(users_of_action.keys() - set(actions)), shards if fraction < 1 else ()
+    return Reading(sample, cross_section, cells, weighing, pooled, steps, sessions, streamed, map)
 
 
 def _survey(load: Loader) -> Survey:
@@ -99,14 +112,19 @@ def _survey(load: Loader) -> Survey:
     return Survey(users_of_actions(sessions), steps_per_user(sessions), sessions.sessions_per_user)
 
 
-def _draw(actions: tuple[str, ...], fraction: float, load: Loader) -> tuple[Sessions, Offsets]:
+def _draw(actions: tuple[str, ...], fraction: float, weighing: Weighing, load: Loader) -> _Drawn:
     sessions = in_vocabulary(load(), actions)
     keys = occurring_keys(sessions)
-    if fraction < 1:
-        rng = np.random.default_rng(len(sessions.codes))
-        chosen = rng.permutation(np.flatnonzero(sessions.sessions_per_user))
-        sessions = sessions.take_users(np.sort(chosen[: int(np.ceil(fraction * len(chosen)))]))
-    return sessions, keys
+    if fraction == 1:
+        return _Drawn(sessions, sessions, keys)
+    rng = np.random.default_rng(len(sessions.codes))
+    chosen = rng.permutation(np.flatnonzero(sessions.sessions_per_user))
+    users = sessions.take_users(np.sort(chosen[: int(np.ceil(fraction * len(chosen)))]))
+    # At even steps, so that each user gives as near their share as can be.
+    chances = fraction * weighing.of(steps_per_user(sessions), sessions.sessions_per_user)[sessions.owners]
+    taken = np.flatnonzero(np.diff(np.ceil(chances.cumsum()), prepend=0))
+    per_user = np.unique(sessions.owners[taken], return_counts=True)[1]
+    return _Drawn(users, sessions.take_sessions(taken, offsets_of(per_user)), keys)
 
 
 def _summarise(

@@ -30,8 +30,8 @@ class Families:
     stability: Floats
     merged: Mapping[str, str] = field(default_factory=dict)  # Every id merged so far, to its heir.
     changes: tuple[Change, ...] = ()  # Since the previous model.
-    # What the data were like when the families were chosen (see `basis`). None if their count was given.
-    basis: Mapping[str, float] | None = None
+    basis: Mapping[str, float] | None = None  # What the data were like when they were chosen: see `basis`.
+    asked: bool = False  # Whether their count was given.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "of_strategy", np.require(self.of_strategy, np.int64, ["C", "W"]))
@@ -43,11 +43,9 @@ class Families:
             raise ValueError("each strategy needs a family, and each family a strategy")
 
     @classmethod
-    def unnamed(
-        cls, of_strategy: Offsets, stability: Floats, basis: Mapping[str, float] | None = None
-    ) -> Self:
+    def unnamed(cls, of_strategy: Offsets, stability: Floats) -> Self:
         ids = tuple(map(str, range(len(stability))))
-        return cls(ids, ids, of_strategy, stability, basis=basis)
+        return cls(ids, ids, of_strategy, stability)
 
     def members(self, family: int) -> Offsets:
         """The indices of a family's strategies."""
@@ -71,6 +69,7 @@ class Families:
             "merged": dict(self.merged),
             "changes": [asdict(change) for change in self.changes],
             "basis": self.basis and dict(self.basis),
+            "asked": self.asked,
         }
 
     @classmethod
@@ -83,4 +82,5 @@ class Families:
             dict(header["merged"]),
             tuple(Change(**change) for change in header["changes"]),
             header["basis"],
+            header["asked"],
         )

@@ -16,7 +16,7 @@ from .family_fit import SMALLEST, FamilyFit, find_families
 from .finding import Finder, Found
 from .grouping import groupings, model_groupings
 from .inference import infer, session_scores
-from .local import Offsets
+from .local import Floats, Offsets
 from .model import StrategyModel
 from .publish import family_model, strategy_model
 from .sessions import Sessions
@@ -53,16 +53,14 @@ class Hierarchy:
         chains = previous and previous.family_chains
         if kept and chains and (outcome := self._refreshed(kept, chains)):
             return outcome
-        was_distinct = previous is not None and chains is None
-        found = self.finder.in_sample(previous if was_distinct else None)
+        found = self.finder.in_sample(self._distinct_before)
         if asked == 1 or self.finder.settings.max_strategies == 1:
             return self._one_family(found)
 
         if found.state.size >= (asked or 1) and not found.hides_styles():
             if found.state.size == 1:
                 return self._one_family(found)
-            again = self._reproductions(found, STAY_DISTINCT if was_distinct else DISTINCT)
-            if again is not None and (outcome := self._strategies_first(found, again, kept)):
+            if outcome := self._strategies_first(found, kept):
                 return outcome
             if not asked and self.finder.only_habits(found):
                 return Hierarchy(self.finder.limited_to(1), previous).fit()
@@ -73,8 +71,7 @@ class Hierarchy:
             raise too_many(fit.size)
         if fit.size == 1:
             return self._one_family(found)
-        families = Families.unnamed(np.arange(fit.size), agreement.overlaps, self._basis())
-        return self._families_first(fit, families)
+        return self._families_first(fit, self._chosen(np.arange(fit.size), agreement.overlaps))
 
     @property
     def _asked(self) -> int | None:
@@ -84,17 +81,24 @@ class Hierarchy:
     def _sample(self) -> Sessions:
         return self.finder.reading.sample
 
+    @property
+    def _distinct_before(self) -> StrategyModel | None:
+        """The previous model, if its strategies were found first."""
+        return self.previous if self.previous and self.previous.family_chains is None else None
+
     def _kept_families(self) -> Families | None:
         """The previous ones, unless there is reason to choose again."""
         families = self.previous and self.previous.families
         if not families or len(families.ids) > self.finder.settings.max_strategies:
             return None
-        if self._asked:
-            return replace(families, basis=None) if len(families.ids) == self._asked else None
-        return families if still_holds(families.basis, basis_of(self.finder.reading)) else None
+        fitting = len(families.ids) == self._asked if self._asked else not families.asked
+        if fitting and still_holds(families.basis, basis_of(self.finder.reading)):
+            return replace(families, asked=bool(self._asked))
+        return None
 
-    def _basis(self) -> dict[str, float] | None:
-        return None if self._asked else basis_of(self.finder.reading)
+    def _chosen(self, of_strategy: Offsets, stability: Floats) -> Families:
+        families = Families.unnamed(of_strategy, stability)
+        return replace(families, basis=basis_of(self.finder.reading), asked=bool(self._asked))
 
     def _pooled(self) -> FamilyFit:
         reading = self.finder.reading
@@ -102,10 +106,8 @@ class Hierarchy:
 
     def _refreshed(self, kept: Families, chains: StrategyModel) -> Outcome | None:
         """A step of EM from the previous families. Running on would slide them along a ridge for no gain."""
-        phi = softmax(
-            session_scores(chains, self.finder.reading.cross_section) + np.log(chains.shares), axis=1
-        )
-        fit = self._pooled().fitted_to(phi)
+        scores = session_scores(chains, self.finder.reading.cross_section)
+        fit = self._pooled().fitted_to(softmax(scores + np.log(chains.shares), axis=1))
         return self._families_first(fit, kept) if fit.smallest >= SMALLEST / 2 else None
 
     def _reproductions(self, found: Found, enough: float) -> list[_Resample] | None:
@@ -124,45 +126,46 @@ class Hierarchy:
     def _one_family(self, found: Found) -> Outcome:
         found = self.finder.in_everything(found)
         model, _ = strategy_model(found, self.finder.settings)
-        families = Families.unnamed(np.zeros(len(model.ids), np.int64), np.full(1, np.nan), self._basis())
+        families = self._chosen(np.zeros(len(model.ids), np.int64), np.full(1, np.nan))
         return Outcome(replace(model, families=families), found.bounds, found.converged)
 
-    def _strategies_first(
-        self, found: Found, again: list[_Resample], kept: Families | None
-    ) -> Outcome | None:
-        """None if there are fewer strategies than families were asked for."""
-        found = self.finder.in_everything(found)
-        model, _ = strategy_model(found, self.finder.settings)
-        size, basis = len(model.ids), self._basis()
+    def _strategies_first(self, found: Found, kept: Families | None) -> Outcome | None:
+        """None if resamples do not reproduce them, or they are fewer than the families asked for."""
+        before, again = self._distinct_before, []
+        size_before = len(before.ids) if before else 0
+        if not kept or found.state.size != size_before:
+            again = self._reproductions(found, STAY_DISTINCT if before else DISTINCT)
+            if again is None:
+                return None
+        whole = self.finder.in_everything(found)
+        model, _ = strategy_model(whole, self.finder.settings)
+        size, leaders = len(model.ids), infer(model, self._sample).phi.argmax(axis=1)
         if size < (self._asked or 1):
             return None
-        leaders, options = infer(model, self._sample).phi.argmax(axis=1), model_groupings(model)
-
-        def agreement(groups: Offsets) -> Agreement:
-            """With each resample's strategies in as many groups, or ungrouped if ours are."""
-            count, pairs = int(groups.max()) + 1, []
-            for own, cuts in again:
-                theirs = cuts[len(cuts) if count == size else min(count, len(cuts))]
-                pairs.append((groups[leaders], theirs[own]))
-            return Agreement.of(count, pairs)
-
-        if kept and (heirs := self._heirs(kept, leaders, size)) is not None:
-            groups, basis = heirs, kept.basis
-        elif self._asked or size <= MAX_FAMILIES:
-            groups = options[self._asked or size]
+        # Where each strategy was a family of its own, a new one becomes one too.
+        inherits = kept and (size == size_before or len(kept.ids) < size_before)
+        if kept and inherits and (heirs := self._heirs(kept, leaders, size)) is not None:
+            families = _carried_on(kept, heirs, kept.stability)
         else:
-            groups = options[reproduced_count({n: agreement(options[n]) for n in range(1, MAX_FAMILIES + 1)})]
-        families = Families.unnamed(groups, agreement(groups).overlaps, basis)
-        return Outcome(replace(model, families=families), found.bounds, found.converged)
+            families = self._grouped(model, leaders, again or self._reproductions(found, -np.inf) or [])
+        return Outcome(replace(model, families=families), whole.bounds, whole.converged)
+
+    def _grouped(self, model: StrategyModel, leaders: Offsets, again: list[_Resample]) -> Families:
+        size, options = len(model.ids), model_groupings(model)
+
+        def agreement(count: int) -> Agreement:
+            """With each resample's strategies in as many groups, or ungrouped if ours are."""
+            theirs = [cuts[len(cuts) if count == size else min(count, len(cuts))][own] for own, cuts in again]
+            return Agreement.of(count, [(options[count][leaders], each) for each in theirs])
+
+        count = self._asked or size
+        if count > MAX_FAMILIES:
+            count = reproduced_count({count: agreement(count) for count in range(1, MAX_FAMILIES + 1)})
+        return self._chosen(options[count], agreement(count).overlaps)
 
     def _heirs(self, kept: Families, leaders: Offsets, size: int) -> Offsets | None:
-        """Each strategy in the previous family that had most of its sessions.
-
-        None if one would be empty, or if each strategy was a family of its own.
-        """
+        """Each strategy in the previous family that had most of its sessions; None if one would be empty."""
         assert self.previous is not None
-        if len(kept.ids) == len(self.previous.ids):
-            return None
         before = kept.total(infer(self.previous, self._sample).phi).argmax(axis=1)
         groups = crossed(leaders, before, size).argmax(axis=1)
         return groups if len(set(groups.tolist())) == len(kept.ids) else None
@@ -172,5 +175,9 @@ class Hierarchy:
         chains = family_model(fit, order, self._sample.actions)
         found = self.finder.in_everything(self.finder.in_sample(self.previous, chains))
         model, homes = strategy_model(found, self.finder.settings)
-        families = Families.unnamed(homes, families.stability[order], families.basis)
+        families = _carried_on(families, homes, families.stability[order])
         return Outcome(replace(model, families=families, family_chains=chains), found.bounds, found.converged)
+
+
+def _carried_on(chosen: Families, of_strategy: Offsets, stability: Floats) -> Families:
+    return replace(Families.unnamed(of_strategy, stability), basis=chosen.basis, asked=chosen.asked)

@@ -114,6 +114,15 @@ def test_as_many_families_as_are_asked_for(kind, count):
     assert len(set(model.families.names)) == count
 
 
+def test_families_that_were_asked_for_are_judged_again_once_the_data_have_doubled():
+    few, many = shading(30)[0], shading(600, seed=1)[0]
+    first = fit(few, families=4)
+    same, grown = fit(few, after=first, families=4), fit(few, many, after=first, families=4)
+    stabilities = [sorted(each.model.families.stability) for each in (first, same, grown)]
+    assert stabilities[0] == stabilities[1] != stabilities[2]
+    assert len(fit(few, many, after=grown).model.families.ids) == 3
+
+
 def test_too_many_families_for_the_data_are_refused():
     with pytest.raises(ValueError, match="too much alike, to make 3 families"):
         fit(Sessions.from_users([[["dig", "sell"] * 5]] * 30), families=3)

@@ -29,6 +29,7 @@ class SessionShard:
     user_offsets: Integers
     actions: tuple[str, ...]
     held_out: Sessions
+    all_keys: Integers  # With the users who have only held-out sessions.
 
     def __call__(self) -> Sessions:
         return Sessions(self.codes.astype(np.int32), self.session_offsets, self.user_offsets, self.actions)
@@ -50,14 +51,13 @@ def load_sessions(known: tuple[str, ...], holdout: Holdout, part: Part) -> Sessi
     train = _select(sessions, ~held) if held.any() else sessions
     keys = table["key"].to_numpy()[~held][train.user_offsets[:-1]]
     codes = train.codes.astype(np.min_scalar_type(-1 - len(train.actions)))
-    return SessionShard(
-        keys, codes, train.session_offsets, train.user_offsets, train.actions, _select(sessions, held)
-    )
+    test, all_keys = _select(sessions, held), table["key"].to_numpy()[sessions.user_offsets[:-1]]
+    return SessionShard(keys, codes, train.session_offsets, train.user_offsets, train.actions, test, all_keys)
 
 
 def describe(shard: SessionShard) -> tuple[Integers, int, Sessions]:
     """The users' keys, the count of training sessions, and the sessions held out."""
-    return shard.keys, len(shard.session_offsets) - 1, shard.held_out
+    return shard.all_keys, len(shard.session_offsets) - 1, shard.held_out
 
 
 def preferences(

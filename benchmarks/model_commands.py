@@ -157,7 +157,7 @@ def large_refit(bench: Bench) -> Iterator[Row]:
         warm.append(playstyle("refit", "--data", copy, "--seed", seed + 100))
         if (found := {r.strategy_count for r in ModelStore(Database(copy)).history()}) != {STRATEGIES}:
             raise RuntimeError(f"The refits found {found} strategies, not {STRATEGIES}.")
-    yield _cost(f"`refit`, {count:,} sessions", cold, 60)
+    yield _cost(f"`refit`, {count:,} sessions", cold, 30)
     yield _cost("... warm", warm, 15)
     yield Row("... their archive", f"{stored / count:.0f} bytes a session")
 

@@ -55,6 +55,8 @@ def why_ungrouped(model: Model, origin: Report | None) -> str | None:
         return None
     if found.families is None:
         return "This model is from a release without families. The next refit will find them."
+    if not found.seen_flows.any():
+        return "No session has a second action, so ways to play cannot be told apart."
     if len(found.ids) == 1:
         return "The data show only one way to play."
     if len(found.families.ids) > 1:

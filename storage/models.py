@@ -146,8 +146,7 @@ class ModelStore:
             ord(c) < 32 or 127 <= ord(c) < 160 or "\ud800" <= c <= "\udfff" for c in name
         ):
             raise ModelError(f"A name has at most {NAME_LENGTH} characters, and no control characters.")
-        merged = {**strategies.merged, **(strategies.families.merged if strategies.families else {})}
-        absorbed = [f"name/{old}" for old in self.names() if merged.get(old) == id_]
+        absorbed = [f"name/{old}" for old in self.names() if strategies.merged.get(old) == id_]
         self.entries.submit({**dict.fromkeys([] if name else absorbed), f"name/{id_}": name.encode() or None})
 
     def pin(self, version: int) -> None:
@@ -190,7 +189,7 @@ class ModelStore:
                 for f, id_ in enumerate(families.ids)
                 if len(members := families.members(f)) == 1 and (only := strategies.ids[members[0]]) in names
             }
-            families = replace(families, names=_applied(families, lone | _chosen_names(families, given)))
+            families = replace(families, names=_applied(families, lone | given))
         return replace(
             model, strategies=replace(strategies, names=_applied(strategies, names), families=families)
         )
@@ -202,9 +201,9 @@ def names_in_use(model: Model) -> dict[str, str]:
     return {id_: name for level in levels if level for id_, name in zip(level.ids, level.names, strict=True)}
 
 
-def _chosen_names(level: StrategyModel | Families, given: Mapping[str, str]) -> dict[str, str]:
-    """One with no name of its own takes that of one that was merged into it."""
-    return {level.merged[old]: name for old, name in given.items() if old in level.merged} | dict(given)
+def _chosen_names(model: StrategyModel, given: Mapping[str, str]) -> dict[str, str]:
+    """A strategy with no name of its own takes that of one that was merged into it."""
+    return {model.merged[old]: name for old, name in given.items() if old in model.merged} | dict(given)
 
 
 def _applied(level: StrategyModel | Families, names: Mapping[str, str]) -> tuple[str, ...]:

@@ -4,11 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .inference import in_vocabulary, infer
 from .local import Floats
 from .model import StrategyModel
 from .sessions import Sessions
+
+RAREST = 0.01  # A step that the others never take counts as this many times as likely among them.
+FAINT = 0.03  # A step with less than this share of the strongest one's weight sets nothing apart.
 
 
 @dataclass(frozen=True)
@@ -16,18 +20,19 @@ class Transition:
     source: str
     target: str
     probability: float  # Of the target after the source, in this strategy.
-    elsewhere: float  # The same among everyone else.
+    elsewhere: float  # The same among everyone else; 0 if they never take that step.
     weight: float  # Nats of evidence for the strategy: per step, or for a user, in all.
     count: int = 0  # For a user: how often they took it.
 
 
 def distinctive_transitions(model: StrategyModel, strategy: int, limit: int = 5) -> list[Transition]:
     """The transitions that best tell a strategy from the others; for a lone strategy, its commonest."""
-    elsewhere = _elsewhere(model, strategy)
     weights = model.seen_flows[strategy]
     if len(model.ids) > 1:
-        weights = weights * np.log(model.transitions[strategy] / elsewhere)
-    return _strongest(model, strategy, elsewhere, weights, np.zeros_like(weights), limit)
+        own, (elsewhere, taken) = model.transitions[strategy], _elsewhere(model, strategy)
+        weights = weights * np.log(own / np.where(taken, elsewhere, np.minimum(elsewhere, RAREST * own)))
+        weights[weights < FAINT * weights.max()] = 0.0
+    return _strongest(model, strategy, weights, np.zeros_like(weights), limit)
 
 
 def explain_user(
@@ -48,24 +53,24 @@ def explain_user(
     counts, weighted = np.zeros_like(model.eta[0]), np.zeros_like(model.eta[0])
     np.add.at(counts, (source[is_step], target[is_step]), 1)
     np.add.at(weighted, (source[is_step], target[is_step]), session_weights[session[1:][is_step]])
-    elsewhere = _elsewhere(model, strategy)
-    weights = weighted * np.log(model.transitions[strategy] / elsewhere)
-    return _strongest(model, strategy, elsewhere, weights, counts, limit)
+    weights = weighted * np.log(model.transitions[strategy] / _elsewhere(model, strategy)[0])
+    return _strongest(model, strategy, weights, counts, limit)
 
 
-def _elsewhere(model: StrategyModel, strategy: int) -> Floats:
-    """[S, S]: the one chain of all the other strategies' players."""
+def _elsewhere(model: StrategyModel, strategy: int) -> tuple[Floats, NDArray[np.bool_]]:
+    """[S, S] twice: the one chain of all the other strategies' players, and the steps that they took."""
     if len(model.ids) == 1:
-        return model.transitions[0]
+        return model.transitions[0], model.seen_flows[0] > 0
     shares = model.shares + 1e-12
     shares[strategy] = 0.0
     flows = np.tensordot(shares, model.flows, axes=1)
-    return flows / flows.sum(axis=1, keepdims=True)
+    return flows / flows.sum(axis=1, keepdims=True), np.tensordot(shares, model.seen_flows, axes=1) > 0
 
 
 def _strongest(
-    model: StrategyModel, strategy: int, elsewhere: Floats, weights: Floats, counts: Floats, limit: int
+    model: StrategyModel, strategy: int, weights: Floats, counts: Floats, limit: int
 ) -> list[Transition]:
+    elsewhere = np.multiply(*_elsewhere(model, strategy))
     positive = np.flatnonzero(weights > 1e-9)
     best = positive[np.argsort(-weights.flat[positive], kind="stable")[:limit]]
     return [

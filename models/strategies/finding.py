@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .counts import Counts, Weighing, steps_per_user
 from .habits import likeness
-from .inference import session_scores
+from .inference import likeliest
 from .local import Floats
 from .mixes import hide_styles
 from .model import StrategyModel
@@ -129,7 +129,7 @@ def _warm_start(previous: StrategyModel, sample: Sessions, data: Counts, limit: 
     draws *= (source >= 0) & (target >= 0)
     if not draws.any() or previous.variation is None:
         return None
-    leaders = (session_scores(previous, sample) + np.log(previous.prior)).argmax(axis=1)
+    leaders = likeliest(previous, sample)
     homes = crossed(leaders, data.homes, len(previous.ids)).argmax(axis=1)
     rows = source[cells.starts]
     firmness = np.where(rows >= 0, 1 / previous.variation[rows], cold.firmness)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .counts import Counts
 from .families import MAX_FAMILIES, Families
 from .finding import Finder
 from .grouping import model_groupings
@@ -51,7 +52,7 @@ def fit_strategies(
         )
     reading = read_shards(shards, settings, map, actions)
     if len(reading.cells) == 0:  # No session has a second action.
-        result = Outcome(_grouped(StrategyModel.uniform(reading.sample.actions), settings), [0.0], True)
+        result = Outcome(_grouped(_stepless(reading), settings), [0.0], True)
     elif settings.algorithm == "paper":
         result = _as_published(reading, settings, seed)
     else:
@@ -60,6 +61,12 @@ def fit_strategies(
         result = Hierarchy(Finder(reading, settings, np.random.default_rng(seed)), start).fit()
     model, next_id, next_family_id = assign_ids(result.model, previous, next_id, next_family_id)
     return Fit(model, next_id, next_family_id, tuple(result.bounds), result.converged, reading.pooled_actions)
+
+
+def _stepless(reading: Reading) -> StrategyModel:
+    model = StrategyModel.uniform(reading.sample.actions)
+    mix = Counts.of_actions(reading.sample, reading.weighing).pooled[None] + 1e-3
+    return replace(model, taken=np.zeros(model.eta.shape, bool), mix=mix)
 
 
 def _as_published(reading: Reading, settings: StrategySettings, seed: int) -> Outcome:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
 from .basis import basis_of, still_holds
@@ -15,7 +16,7 @@ from .families import MAX_FAMILIES, Families
 from .family_fit import SMALLEST, FamilyFit, find_families
 from .finding import Finder, Found
 from .grouping import groupings, model_groupings
-from .inference import infer, session_scores
+from .inference import infer, likeliest, session_scores
 from .local import Floats, Offsets
 from .model import StrategyModel
 from .publish import family_model, strategy_model
@@ -71,7 +72,8 @@ class Hierarchy:
             raise too_many(fit.size)
         if fit.size == 1:
             return self._one_family(found)
-        return self._families_first(fit, self._chosen(np.arange(fit.size), agreement.overlaps))
+        stability = np.where(self._cut_from_one(fit, found), np.nan, agreement.overlaps)
+        return self._families_first(fit, self._chosen(np.arange(fit.size), stability))
 
     @property
     def _asked(self) -> int | None:
@@ -123,6 +125,21 @@ class Hierarchy:
                 return None
         return again
 
+    def _cut_from_one(self, fit: FamilyFit, found: Found) -> NDArray[np.bool_]:
+        """[F]: the families that were asked for, and share one distinct strategy.
+
+        Resamples cut it at much the same place, which says nothing of the players.
+        """
+        size = found.state.size
+        if size >= (self._asked or 1) or found.hides_styles():
+            return np.zeros(fit.size, bool)
+        if size > 1 and self._reproductions(found, DISTINCT) is None:
+            return np.zeros(fit.size, bool)
+        chains = family_model(fit, np.arange(fit.size), self._sample.actions)
+        homes = likeliest(chains, self._sample)
+        sources = crossed(homes, found.state.leaders, fit.size).argmax(axis=1)
+        return np.bincount(sources)[sources] > 1
+
     def _one_family(self, found: Found) -> Outcome:
         found = self.finder.in_everything(found)
         model, _ = strategy_model(found, self.finder.settings)
@@ -171,7 +188,7 @@ class Hierarchy:
         return groups if len(set(groups.tolist())) == len(kept.ids) else None
 
     def _families_first(self, fit: FamilyFit, families: Families) -> Outcome:
-        order = np.argsort(-fit.shares, kind="stable")
+        order = np.argsort(-fit.phi.sum(axis=0), kind="stable")
         chains = family_model(fit, order, self._sample.actions)
         found = self.finder.in_everything(self.finder.in_sample(self.previous, chains))
         model, homes = strategy_model(found, self.finder.settings)

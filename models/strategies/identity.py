@@ -10,6 +10,7 @@ from .model import StrategyModel
 from .names import default_names
 
 SLACK = 0.02  # Nats a step by which a strategy may trail the average and still be a match.
+OUTGROWN = 1.5
 
 
 def assign_ids(
@@ -20,21 +21,30 @@ def assign_ids(
     Returns the model, and the next unused number of each kind of id.
     """
     model, next_id, names = _identified(fresh, previous, "s", next_id)
-    if fresh.families is not None:
-        before = previous.by_family if previous and previous.families else None
-        level, next_family_id, kept = _identified(fresh.by_family, before, "f", next_family_id)
-        families = replace(
-            fresh.families,
-            ids=level.ids,
-            names=default_names(level, kept),
-            merged=level.merged,
-            changes=level.changes,
-        )
-        for family, name in enumerate(families.names):
-            if len(members := families.members(family)) == 1 and name not in names.values():
-                names.setdefault(model.ids[members[0]], name)
-        model = replace(model, families=families)
-    return replace(model, names=default_names(model, names)), next_id, next_family_id
+    if fresh.families is None:
+        return replace(model, names=default_names(model, names)), next_id, next_family_id
+    before = previous.by_family if previous and previous.families else None
+    level, next_family_id, kept = _identified(fresh.by_family, before, "f", next_family_id)
+    if before and level.changes:
+        kept = {id_: name for id_, name in kept.items() if _much_the_same(id_, before, level)}
+    families = replace(
+        fresh.families,
+        ids=level.ids,
+        names=default_names(level, kept),
+        merged=level.merged,
+        changes=level.changes,
+    )
+    for family, name in enumerate(families.names):
+        if len(members := families.members(family)) == 1 and name not in names.values():
+            names.setdefault(model.ids[members[0]], name)
+    model = replace(model, names=default_names(model, names, taken=families.names), families=families)
+    return model, next_id, next_family_id
+
+
+def _much_the_same(id_: str, before: StrategyModel, after: StrategyModel) -> bool:
+    """A family that has swallowed another, or been cut in two, has outgrown its default name."""
+    shares = [float(model.shares[model.ids.index(id_)]) for model in (before, after)]
+    return max(shares) < OUTGROWN * min(shares)
 
 
 def _identified(

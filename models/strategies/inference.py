@@ -39,6 +39,11 @@ def session_scores(model: StrategyModel, sessions: Sessions) -> Floats:
     return _scores(model, model.scorer, in_vocabulary(sessions, model.actions))
 
 
+def likeliest(model: StrategyModel, sessions: Sessions) -> Offsets:
+    """[sessions]: the most probable strategy of each, taken by itself."""
+    return (session_scores(model, sessions) + np.log(model.prior)).argmax(axis=1)
+
+
 def log_likelihoods(model: StrategyModel, sessions: Sessions) -> Floats:
     """[sessions, K]: the log-probability of each session under each strategy, given its first action."""
     coded = in_vocabulary(sessions, model.actions)

@@ -7,7 +7,7 @@ can be, and judged on the other half.
 """
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from ..compiled import kernel
 from .counts import Cells, Counts
@@ -33,11 +33,17 @@ def hide_styles(
         sessions.actions,
     )
     real, expected = (Counts.of_actions(each).matrix for each in (sessions, drawn))
-    lengths = real.sum(axis=1)
-    weights = data.weights * np.clip(lengths - 1, 0, LONG)
+    # Sessions of one action are taken two by two, mostly of one user. By chance, any two would pair up.
+    single = np.flatnonzero(real.sum(axis=1) == 1)
+    first, second = single[:-1:2], single[1::2]
+    shuffled = np.random.default_rng(0).permutation(second)
+    expected = csr_array(vstack([expected, real[first] + real[shuffled]]))
+    real = csr_array(vstack([real, real[first] + real[second]]))
+    origin, lengths = np.append(np.arange(data.n_sessions), first), real.sum(axis=1)
+    weights, users = data.weights[origin] * np.clip(lengths - 1, 0, LONG), data.owners[origin]
     for chain in range(chances.shape[1]):
-        own = np.flatnonzero((leaders == chain) & (lengths > 1))
-        if len(own) >= FEWEST_SESSIONS and _differ(real[own], expected[own], weights[own], data.owners[own]):
+        own = np.flatnonzero((leaders[origin] == chain) & (lengths > 1))
+        if len(own) >= FEWEST_SESSIONS and _differ(real[own], expected[own], weights[own], users[own]):
             return True
     return False
 

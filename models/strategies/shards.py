@@ -14,7 +14,7 @@ import numpy as np
 
 from ..ragged import offsets_of
 from .counts import Cells, Counts, Weighing, busy_user_steps, occurring_keys, steps_per_user
-from .inference import in_vocabulary, session_scores
+from .inference import in_vocabulary, likeliest
 from .local import Offsets
 from .model import StrategyModel
 from .sessions import Sessions
@@ -74,7 +74,7 @@ def counted(sessions: Sessions, cells: Cells, weighing: Weighing, families: Stra
     data = Counts.of(sessions, cells, weighing)
     if families is None:
         return data
-    return replace(data, homes=(session_scores(families, sessions) + np.log(families.shares)).argmax(axis=1))
+    return replace(data, homes=likeliest(families, sessions))
 
 
 def read_shards(

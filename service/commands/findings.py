@@ -117,7 +117,7 @@ def _signature(model: StrategyModel, k: int) -> Text:
     for step in distinctive_transitions(model, k, 3):
         text.append(f"\n  {printable(step.source)} → {printable(step.target)}  {_percent(step.probability)}")
         if len(model.ids) > 1:
-            text.append(f" (others {_percent(step.elsewhere)})", "dim")
+            text.append(f" (others {_percent(step.elsewhere) if step.elsewhere else 'never'})", "dim")
     return text
 
 

@@ -12,10 +12,13 @@ from .common import (
     console,
     load_settings,
     open_existing,
+    printable,
     progress_bar,
 )
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from ...models.strategies.families import Change
     from ...storage.reports import Report, Verdict
     from ..settings import Settings
@@ -42,10 +45,10 @@ def refit(
 def refit_now(settings: Settings) -> Report:
     """Run a refit in this process, with a progress bar."""
     from ...batch.refit import refit
-    from ...storage.models import ModelStore
+    from ...storage.models import ModelStore, names_in_use
 
     models = ModelStore(open_existing(settings))
-    before = models.report(models.serving_version())
+    before, names = models.report(models.serving_version()), names_in_use(models.serving())
     with progress_bar("Fitting") as advance:
         report = refit(settings.refit_job, advance)
     if report.version and before and before.families_asked and not report.families_asked:
@@ -55,7 +58,19 @@ def refit_now(settings: Settings) -> Report:
             style="yellow",
             soft_wrap=True,
         )
+    for notice in _moved_names(models.names(), names, names_in_use(models.serving())):
+        console(stderr=True).print(printable(notice), style="yellow", soft_wrap=True)
     return report
+
+
+def _moved_names(given: dict[str, str], before: dict[str, str], after: dict[str, str]) -> Iterator[str]:
+    for id_, name in before.items():
+        if name in given.values() and after.get(id_) != name:
+            heirs = [heir for heir, own in after.items() if own == name]
+            if not heirs:
+                yield f'Your name "{name}" is no longer in use: it was that of {id_}.'
+            elif id_ not in after and (kin := [heir for heir in heirs if heir[0] == id_[0]]):
+                yield f'Your name "{name}" has passed from {id_} to {kin[0]}.'
 
 
 def describe(report: Report) -> list[str]:

@@ -68,18 +68,18 @@ def add_naming_routes(router: APIRouter, runtime: Runtime) -> None:
     @route(router, "PATCH", "/v1/strategies/{id}", describe(Name, Name, errors, _ID))
     async def rename_strategy(request: Request) -> Response:
         """Name a strategy of the serving model. The name lasts across refits. Gives the name now in use."""
-        return await rename(request)
+        return await rename(request, "strategy")
 
     @route(router, "PATCH", "/v1/families/{id}", describe(Name, Name, errors, _ID))
     async def rename_family(request: Request) -> Response:
         """Name a family of the serving model. The name lasts across refits. Gives the name now in use."""
-        return await rename(request)
+        return await rename(request, "family")
 
-    async def rename(request: Request) -> Response:
-        wanted = await read_json(request, Name)
-        return json_response(
-            await asyncio.to_thread(_rename, runtime, request.path_params["id"], wanted.name)
-        )
+    async def rename(request: Request, kind: str) -> Response:
+        wanted, id_ = await read_json(request, Name), request.path_params["id"]
+        if id_.startswith("f" if kind == "strategy" else "s"):
+            raise ApiError(404, f"There is no {kind} {id_!r}.")
+        return json_response(await asyncio.to_thread(_rename, runtime, id_, wanted.name))
 
 
 def _rename(runtime: Runtime, id_: str, name: str | None) -> Name:

@@ -133,6 +133,7 @@ def test_the_test_rows_are_new_and_the_candidate_does_not_see_them(fitted, monke
     add_more(fitted)
     report = refit(fitted.job)
     assert 15 < report.strategies.users < 50
+    assert report.users == 450
     assert seen == [1200, 1800 - 4 * report.strategies.users]
     assert fitted.models.serving().choice.purchases == 2250 - report.choices.observations < 2250
     assert report.strategies.candidate_loss < report.strategies.baseline_loss

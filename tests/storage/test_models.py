@@ -76,19 +76,17 @@ def test_a_name_follows_its_strategy_through_a_merge_and_a_rollback(store):
     assert store.serving().strategies.names == ("first", "second")
 
 
-def test_a_name_follows_its_family_through_a_merge_and_a_rollback(store):
+def test_a_familys_name_passes_to_no_other_and_returns_with_a_rollback(store):
     publish(store, 1, grouped(STRATEGIES, [0, 1]), next_family_id=3)
     store.rename("f2", "Builders")
     assert store.serving().strategies.families.names == ("Clan 1", "Builders")
     assert store.serving().strategies.names == STRATEGIES.names
     publish(store, 2, grouped(STRATEGIES, [0, 0], merged={"f2": "f1"}), next_family_id=5)
-    assert store.serving().strategies.by_family.names == ("Builders",)
+    assert store.serving().strategies.by_family.names == ("Clan 1",)
     store.rollback()
     assert store.serving().strategies.families.names == ("Clan 1", "Builders")
     publish(store, 3, grouped(STRATEGIES, [0, 0], merged={"f2": "f1"}), next_family_id=3)
     assert store.next_family_id() == 5
-    store.rename("f1", "")
-    assert store.serving().strategies.families.names == ("Clan 1",)
 
 
 def test_a_family_of_one_strategy_goes_by_its_name_until_it_has_its_own(store):

@@ -123,6 +123,53 @@ def test_families_that_were_asked_for_are_judged_again_once_the_data_have_double
     assert len(fit(few, many, after=grown).model.families.ids) == 3
 
 
+def test_parts_of_one_way_to_play_have_unknown_stability():
+    assert np.isnan(fit(planted(1)[1], families=2).model.families.stability).all()
+    assert np.isnan(fit(planted(3)[1], families=4).model.families.stability).sum() == 2
+
+
+def test_a_family_that_swallows_another_gets_a_new_default_name():
+    sessions = shading(300)[0]
+    first = fit(sessions)
+    named = replace(first.model.families, names=("one", "two", "three"))
+    merged = fit(sessions, after=replace(first, model=replace(first.model, families=named)), families=2).model
+    larger = merged.by_family.shares.argmax()
+    assert merged.families.names[larger] not in named.names
+    assert merged.families.names[1 - larger] in named.names
+
+
+@pytest.mark.parametrize("sessions_each", [1, 4])
+def test_players_of_one_action_sessions_are_not_lost_among_the_rest(sessions_each):
+    rng = np.random.default_rng(0)
+    miners = [[rng.choice(["dig", "sell"], 25).tolist() for _ in range(3)] for _ in range(20)]
+    users = miners + [[["spin"]] * sessions_each] * 90
+    assert "Mostly spin" in fit(Sessions.from_users(users)).model.families.names
+    brief = [[[rng.choice(["dig", "sell"])] for _ in range(sessions_each)] for _ in range(90)]
+    assert len(fit(Sessions.from_users(miners + brief)).model.ids) == 1
+
+
+def test_a_step_that_others_never_take_is_given_so_and_a_stray_one_is_left_out():
+    miners, anglers = [["dig", "sell"] * 8] * 20, [["fish", "cook"] * 8] * 20
+    miners[0] = [*miners[0][:7], "fish", *miners[0][8:]]
+    mixture = StrategyMixture().fit(miners + anglers)
+    steps = [step for id_ in mixture.families_.ids for step in mixture.describe(id_)]
+    assert sorted((step.source, step.target, step.elsewhere) for step in steps) == [
+        ("cook", "fish", 0),
+        ("dig", "sell", 0),
+        ("fish", "cook", 0),
+        ("sell", "dig", 0),
+    ]
+
+
+def test_default_names_differ_by_more_than_the_order_of_their_words():
+    rng = np.random.default_rng(0)
+    model = fit(Population.plant(12, rng, actions=5, shared=0.2).draw(600, rng)[0]).model
+    lone = {model.families.names[f] for f in range(8) if list(model.families.of_strategy).count(f) == 1}
+    names = [*model.names, *(set(model.families.names) - lone)]
+    assert len(names) > 12
+    assert len({tuple(sorted(name.split()[1:])) for name in names}) == len(names)
+
+
 def test_too_many_families_for_the_data_are_refused():
     with pytest.raises(ValueError, match="too much alike, to make 3 families"):
         fit(Sessions.from_users([[["dig", "sell"] * 5]] * 30), families=3)

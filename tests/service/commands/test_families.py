@@ -52,6 +52,25 @@ def test_the_count_is_as_asked_until_a_refit_that_does_not_ask(invoke, analyzed,
     assert [invoke("refit", "--data", data, "--families", n).returncode for n in (0, 9)] == [2, 2]
 
 
+def test_a_refit_says_which_names_fell_out_of_use(invoke, analyzed, data, rows):
+    shutil.copytree(analyzed.data, data)
+    invoke("refit", "--data", data, "--families", 2)
+    before = {row["id"] for row in rows("families")}
+    for id_ in before:
+        invoke("models", "name", id_, f"Our {id_}", "--data", data)
+    said = invoke("refit", "--data", data, "--families", 1).stderr
+    (gone,) = before - {row["id"] for row in rows("families")}
+    assert [line for line in said.splitlines() if "Your name" in line] == [
+        f'Your name "Our {gone}" is no longer in use: it was that of {gone}.'
+    ]
+
+
+def test_sessions_without_a_step_show_none(invoke, tmp_path, data):
+    events = [event for user in range(30) for event in play(user, ["chat" if user < 3 else "spin"])]
+    shown = invoke("analyze", write_events(tmp_path / "events.jsonl", events), "--data", data).stdout
+    assert "No session has a second action" in shown and "Mostly spin" in shown and "→" not in shown
+
+
 def test_the_exports_agree_on_the_families(analyzed, data, rows):
     model = regrouped_copy(analyzed.data, data, in_two).serving().strategies
     families, strategies = rows("families"), rows("strategies")
@@ -100,6 +119,8 @@ def test_the_service_lists_and_names_families(start_service, analyzed, data, row
     assert http.patch("/v1/families/f1", json={"name": None}).json() == {"name": "Clan 1"}
     assert http.patch("/v1/families/f1", json={"name": "x" * 81}).status_code == 422
     assert http.patch("/v1/families/f9", json={"name": "x"}).status_code == 404
+    assert http.patch("/v1/families/s1", json={"name": "x"}).status_code == 404
+    assert http.patch("/v1/strategies/f1", json={"name": "x"}).status_code == 404
 
 
 def test_the_summary_has_each_family_and_then_its_strategies(analyzed, data):

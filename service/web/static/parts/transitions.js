@@ -145,7 +145,7 @@ export const Contrast = ({ steps, colour, alone }) => html`
             ${!alone && html`<u style=${{ left: `${100 * step.elsewhere}%` }} />`}
           </span>
           <span class="number"><b>${odds(step.probability)}</b>${
-            !alone && html` <span class="muted">vs ${odds(step.elsewhere)}</span>`
+            !alone && html` <span class="muted">vs ${step.elsewhere ? odds(step.elsewhere) : "never"}</span>`
           }</span>
         </li>`,
     )}

@@ -10,6 +10,7 @@ from ..storage.reports import Report
 
 # The least stability that earns each word.
 _STABILITY_WORDS = ((0.85, "very stable"), (0.75, "stable"), (0.6, "loose"), (0.0, "unstable"))
+_FEW_USERS = 50
 
 
 class Family(msgspec.Struct):
@@ -58,7 +59,8 @@ def why_ungrouped(model: Model, origin: Report | None) -> str | None:
     if not found.seen_flows.any():
         return "No session has a second action, so ways to play cannot be told apart."
     if len(found.ids) == 1:
-        return "The data show only one way to play."
+        doubt = " So few users may not show the others." if origin and origin.users < _FEW_USERS else ""
+        return f"The data show only one way to play.{doubt}"
     if len(found.families.ids) > 1:
         return None
     if origin and origin.families_asked:

@@ -24,6 +24,8 @@ PASSES_IN_MEMORY = 400
 PASSES_OVER_SHARDS = 6
 WEIGHINGS = 4  # Searches at most, each with the likeness that the last one found.
 SAME_LIKENESS = 0.15
+SURE = 4.0  # Standard errors, to find styles that the search did not;
+LIKELY = 2.0  # and to keep those that it did.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +38,9 @@ class Found:
     converged: bool
     start: Guess | None = None  # Where passes over all the shards begin, if not from this state.
 
-    def hides_styles(self) -> bool:
-        state = self.state
-        return hide_styles(self.sessions, state.corpus.sample, state.leaders, _chances(state), state.firmness)
+    def hides_styles(self, confidence: float = SURE) -> bool:
+        state, data = self.state, self.state.corpus.sample
+        return hide_styles(self.sessions, data, state.leaders, _chances(state), state.firmness, confidence)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Finder:
         by_length = np.lexsort((sample.lengths, sample.owners))
         longest = by_length[sample.user_offsets[1:][sample.sessions_per_user > 0] - 1]
         each = self._from_scratch(sample.take_sessions(longest, np.arange(len(longest) + 1)))
-        return each is not None and each.state.size == 1 and not each.hides_styles()
+        return each is not None and each.state.size == 1 and not each.hides_styles(LIKELY)
 
     def limited_to(self, strategies: int) -> "Finder":
         return replace(self, settings=msgspec.structs.replace(self.settings, max_strategies=strategies))

@@ -15,17 +15,19 @@ from .local import Codes, Floats, Offsets
 from .sessions import Sessions
 
 SEPARATE = 0.6  # Such a correlation means separate styles, whatever the chain says.
-EXCESS = 1.5  # Otherwise it must be this many times that of sessions drawn from the chain,
-CONFIDENCE = 4.0  # and beyond it by this many standard errors.
+EXCESS = 1.5  # Otherwise it must be this many times that of sessions drawn from the chain.
 FEWEST_SESSIONS = 6
 RARE = 0.001  # Added to each action's share, so that a few odd sessions make no style.
 LONG = 30  # Actions, beyond which a session counts no more.
 
 
 def hide_styles(
-    sessions: Sessions, data: Counts, leaders: Offsets, chances: Floats, firmness: Floats
+    sessions: Sessions, data: Counts, leaders: Offsets, chances: Floats, firmness: Floats, confidence: float
 ) -> bool:
-    """Whether any of the chains `chances[C, K]` does. `data` are the sessions' steps."""
+    """Whether any of the chains `chances[C, K]` does, by `confidence` standard errors.
+
+    `data` are the sessions' steps.
+    """
     drawn = Sessions(
         _redrawn(sessions, data.table, leaders, chances, firmness),
         sessions.session_offsets,
@@ -43,12 +45,14 @@ def hide_styles(
     weights, users = data.weights[origin] * np.clip(lengths - 1, 0, LONG), data.owners[origin]
     for chain in range(chances.shape[1]):
         own = np.flatnonzero((leaders[origin] == chain) & (lengths > 1))
-        if len(own) >= FEWEST_SESSIONS and _differ(real[own], expected[own], weights[own], users[own]):
+        if len(own) < FEWEST_SESSIONS:
+            continue
+        if _differ(real[own], expected[own], weights[own], users[own], confidence):
             return True
     return False
 
 
-def _differ(real: csr_array, expected: csr_array, weights: Floats, users: Offsets) -> bool:
+def _differ(real: csr_array, expected: csr_array, weights: Floats, users: Offsets, confidence: float) -> bool:
     users = np.unique(users, return_inverse=True)[1]
     if users.max() < FEWEST_SESSIONS:  # Too few to halve, so sessions stand for them.
         users = np.arange(len(users))
@@ -60,7 +64,7 @@ def _differ(real: csr_array, expected: csr_array, weights: Floats, users: Offset
     found, explained = products @ weights / weights.sum()
     strays = np.bincount(users, weights * (products[0] - products[1] - (found - explained)))
     error = np.linalg.norm(strays) / weights.sum()
-    return found > SEPARATE or found > max(EXCESS * abs(explained), explained + CONFIDENCE * error)
+    return found > SEPARATE or found > max(EXCESS * abs(explained), explained + confidence * error)
 
 
 def _telling_values(counts: csr_array, weights: Floats) -> Floats:

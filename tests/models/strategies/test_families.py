@@ -54,6 +54,12 @@ def test_users_habits_make_no_families():
     assert (len(model.ids), len(model.families.ids)) == (1, 1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_kinds_among_few_users_are_not_put_down_to_habit(seed):
+    sessions, labels = shading(40, seed, kinds=5)
+    assert agreement(labels, fit(sessions).model, sessions) > 0.75
+
+
 @pytest.mark.parametrize("styles", [2, 3, 4, 5])
 def test_styles_with_no_action_in_common_are_found_through_strays(styles):
     rng, labels = np.random.default_rng(styles), np.arange(150) % styles

@@ -153,7 +153,7 @@ def test_a_model_without_families_exports_none(analyzed, data, rows):
 def test_one_way_to_play_is_said_plainly(invoke, tmp_path, data):
     events = [event for user in range(30) for event in play(user, ["dig", "sell"] * 5)]
     result = invoke("analyze", write_events(tmp_path / "events.jsonl", events), "--data", data)
-    assert "The data show only one way to play." in result.stdout
+    assert "The data show only one way to play. So few users may not show the others." in result.stdout
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ SPLIT_ROUNDS = 10
 SPARSE_SPLIT_ROUNDS = 16  # With more cells than sessions, the halves take longer to part.
 SEEDS = 24
 RECRUIT_ROUNDS = 4
+FEW_SESSIONS = 10_000
 
 
 def split(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator) -> Guess | None:
@@ -39,7 +40,7 @@ def _split(
     for left in reversed(range(SPARSE_SPLIT_ROUNDS if halves.sparse else SPLIT_ROUNDS)):
         phi = halves.refine(phi, loose=left >= 2)
     gains = halves.gains(phi) - state.corpus.charge
-    chosen = [k for k in np.argsort(-gains)[:room] if gains[k] > 0]
+    chosen = [k for k in np.argsort(-gains)[:room] if gains[k] > 0] or _long_shot(state, gains)
     if not chosen:
         return None
 
@@ -205,7 +206,14 @@ def recruit(state: FitState, rows: RowPrior, room: int, rng: np.random.Generator
         if gains[seed] > 0 and len(chosen) < room and taken[own].mean() < 0.2:
             chosen.append(seed)
             taken[own] = True
+    chosen = chosen or _long_shot(state, gains)
     if not chosen:
         return None
     born_prior = prior.sum() * sizes[chosen] / state.summary.tables.sum()
     return state.guess.plus(born[:, chosen], born_prior, misfits.homes[seeds[chosen]])
+
+
+def _long_shot(state: FitState, gains: Floats) -> list[int]:
+    """The best of births that seem not to pay, where passes are cheap. It may yet win others' sessions."""
+    cheap = state.corpus.summarise_all is None and state.corpus.sample.n_sessions <= FEW_SESSIONS
+    return [int(gains.argmax())] if cheap and state.size > 1 else []

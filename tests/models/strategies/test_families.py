@@ -124,7 +124,7 @@ def test_families_that_were_asked_for_are_judged_again_once_the_data_have_double
     few, many = shading(30)[0], shading(600, seed=1)[0]
     first = fit(few, families=4)
     same, grown = fit(few, after=first, families=4), fit(few, many, after=first, families=4)
-    stabilities = [sorted(each.model.families.stability) for each in (first, same, grown)]
+    stabilities = [sorted(np.nan_to_num(each.model.families.stability)) for each in (first, same, grown)]
     assert stabilities[0] == stabilities[1] != stabilities[2]
     assert len(fit(few, many, after=grown).model.families.ids) == 3
 

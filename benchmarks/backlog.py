@@ -82,7 +82,7 @@ def run_playstyle(
 ) -> Result:
     """`release` has the variables that run an earlier one."""
     kafka = fresh_prefix(kafka)
-    publish_model(kafka)
+    publish_model(kafka, first_release=bool(release))
     env = environment(kafka) | (release or {})
     if case.format != "native":
         env["PLAYSTYLE_INTAKE_FORMAT"] = case.format

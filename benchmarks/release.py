@@ -1,6 +1,7 @@
 """The `backlog` and `ingest` parts, beside the first release: the two take turns on the same input.
 
-That release passes over dimensions, measures, amounts and orders, and publishes no action's time.
+That release passes over dimensions, measures, amounts and orders, and publishes no action's time. Its
+model has plain chains and no families.
 """
 
 import shutil
@@ -59,7 +60,7 @@ def _backlog(bench: Bench, case: Case, target: float | None) -> Row:
 
 def _ingest_seconds(log: Path, release: Environment) -> float:
     run([sys.executable, "-c", _MAKE_FOLDER, folder := log.with_suffix("")], release)
-    install_model(ModelStore(Database(folder)))
+    install_model(ModelStore(Database(folder)), first_release=bool(release))
     seconds = playstyle("ingest", log, "--data", folder, env=release).seconds
     shutil.rmtree(folder)
     return seconds

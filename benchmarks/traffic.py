@@ -4,6 +4,7 @@ import json
 import subprocess
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 from playstyle.consumers.kafka.client.wire import murmur2_partitions
 from playstyle.consumers.kafka.model_topic import ModelTopic
 from playstyle.consumers.kafka.settings import KafkaSettings
+from playstyle.models.strategies.families import Families
 from playstyle.models.strategies.model import StrategyModel
 from playstyle.online.model import Model
 from playstyle.service.simulator import Scenario, Simulation, json_records
@@ -32,14 +34,29 @@ LAST = "last"  # Begins the ids of the users whose sessions end each partition.
 _WHO_AND_WHEN = ["user_id", "session_id", "timestamp"]
 
 
-def twelve_strategies() -> StrategyModel:
-    """The game's own strategies, and mixtures of them."""
+class _FirstFormat(StrategyModel):
+    def to_arrays(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        header, arrays = super().to_arrays()
+        return header | {"format": 1}, arrays
+
+
+def twelve_strategies(first_release: bool = False) -> StrategyModel:
+    """The game's own strategies, and mixtures of them. Their four families have chains, which costs most."""
     rng, true = np.random.default_rng(0), np.array([strategy.transitions for strategy in STRATEGIES])
     weights = np.vstack([np.eye(len(true)), rng.dirichlet(np.full(len(true), 0.3), 12 - len(true))])
     ids, shares = tuple(f"s{n}" for n in range(1, 13)), np.full(12, 1 / 12)
-    return StrategyModel(
-        ids, ids, tuple(ACTIONS), 1000 * np.tensordot(weights, true, 1) + 0.1, shares, shares
+    plain = ids, ids, tuple(ACTIONS), 1000 * np.tensordot(weights, true, 1) + 0.1, shares, shares
+    if first_release:
+        return _FirstFormat(*plain)
+    family_ids = "f1", "f2", "f3", "f4"
+    model = StrategyModel(
+        *plain,
+        families=Families(family_ids, family_ids, np.arange(12) % 4, np.ones(4)),
+        variation=np.full(len(ACTIONS), 0.05),
+        mix=20 * StrategyModel(*plain).action_shares,
+        mix_weight=0.2,
     )
+    return replace(model, family_chains=replace(model.by_family, mix_weight=1.0))
 
 
 def write_model_for_peers(path: Path) -> None:
@@ -48,20 +65,20 @@ def write_model_for_peers(path: Path) -> None:
     path.write_text(json.dumps({"actions": model.actions, "log_transitions": logs.tolist()}))
 
 
-def install_model(models: ModelStore) -> None:
+def install_model(models: ModelStore, first_release: bool = False) -> None:
     report = Report(
         outcome="promoted", trigger="manual", started_ms=int(1000 * time.time()), seconds=0, version=1
     )
-    models.publish(Model(1, twelve_strategies()), report, 13)
+    models.publish(Model(1, twelve_strategies(first_release)), report, 13, 5)
 
 
-def publish_model(kafka: KafkaSettings) -> None:
+def publish_model(kafka: KafkaSettings, first_release: bool = False) -> None:
     with TemporaryDirectory() as folder:
         models = ModelStore(Database(Path(folder)))
         topic = ModelTopic(kafka, models)
         topic.start()
         wait_for(lambda: topic.ready)
-        install_model(models)
+        install_model(models, first_release)
         topic.stop()
 
 

@@ -162,8 +162,8 @@ class _Refit:
             verdict = held_out.try_strategies(fit.model, serving, test)
         elif serving is None and self._rehearses("sessions"):
             everything = Sessions.concatenate(list(self.workers.map(operator.call, training)))
-            # Fewer users may not bear the families asked for, which have no part in the loss.
-            job = msgspec.structs.replace(self.job, strategies=self._settings(families=None))
+            # Families would take most of the time, and fewer users may not bear those asked for.
+            job = msgspec.structs.replace(self.job, strategies=self._settings(families=1))
             verdict = held_out.rehearse_strategies(job, everything)
         return _Strategies(
             fit.model if verdict.promoted else serving,

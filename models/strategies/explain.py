@@ -27,12 +27,13 @@ class Transition:
 
 def distinctive_transitions(model: StrategyModel, strategy: int, limit: int = 5) -> list[Transition]:
     """The transitions that best tell a strategy from the others; for a lone strategy, its commonest."""
+    elsewhere, taken = _elsewhere(model, strategy)
     weights = model.seen_flows[strategy]
     if len(model.ids) > 1:
-        own, (elsewhere, taken) = model.transitions[strategy], _elsewhere(model, strategy)
+        own = model.transitions[strategy]
         weights = weights * np.log(own / np.where(taken, elsewhere, np.minimum(elsewhere, RAREST * own)))
         weights[weights < FAINT * weights.max()] = 0.0
-    return _strongest(model, strategy, weights, np.zeros_like(weights), limit)
+    return _strongest(model, strategy, elsewhere * taken, weights, np.zeros_like(weights), limit)
 
 
 def explain_user(
@@ -53,8 +54,9 @@ def explain_user(
     counts, weighted = np.zeros_like(model.eta[0]), np.zeros_like(model.eta[0])
     np.add.at(counts, (source[is_step], target[is_step]), 1)
     np.add.at(weighted, (source[is_step], target[is_step]), session_weights[session[1:][is_step]])
-    weights = weighted * np.log(model.transitions[strategy] / _elsewhere(model, strategy)[0])
-    return _strongest(model, strategy, weights, counts, limit)
+    elsewhere, taken = _elsewhere(model, strategy)
+    weights = weighted * np.log(model.transitions[strategy] / elsewhere)
+    return _strongest(model, strategy, elsewhere * taken, weights, counts, limit)
 
 
 def _elsewhere(model: StrategyModel, strategy: int) -> tuple[Floats, NDArray[np.bool_]]:
@@ -68,9 +70,8 @@ def _elsewhere(model: StrategyModel, strategy: int) -> tuple[Floats, NDArray[np.
 
 
 def _strongest(
-    model: StrategyModel, strategy: int, weights: Floats, counts: Floats, limit: int
+    model: StrategyModel, strategy: int, elsewhere: Floats, weights: Floats, counts: Floats, limit: int
 ) -> list[Transition]:
-    elsewhere = np.multiply(*_elsewhere(model, strategy))
     positive = np.flatnonzero(weights > 1e-9)
     best = positive[np.argsort(-weights.flat[positive], kind="stable")[:limit]]
     return [

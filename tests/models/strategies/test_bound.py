@@ -219,18 +219,23 @@ def test_a_pass_gives_a_lone_session_its_exact_posterior_within_its_home():
     assert sweep(replace(data, homes=homes[labels]), chains)[1] == pytest.approx(exact, abs=2 * FAINT)
 
 
+def plain_ascent(data, rows, seed, *, strategies, steps):
+    """The bound after each step from a random start."""
+    phi = np.random.default_rng(seed).dirichlet(np.full(strategies, 0.1), data.n_sessions)
+    corpus, guess, bounds = Corpus.whole(data), guess_from(data, phi, np.ones(strategies)), []
+    for _ in range(steps):
+        state = step(corpus, rows, guess)
+        guess, rows = state.guess, state.rows
+        bounds.append(state.bound)
+    return bounds
+
+
 @pytest.mark.parametrize("learn", [False, True])
 @pytest.mark.parametrize("plant", [planted, varied])
 @pytest.mark.parametrize("seed", range(3))
 def test_plain_steps_raise_the_bound_with_no_guard(seed, plant, learn):
     cells, data = tabulate(plant(4, seed=seed, users=100)[1], Weighing(likeness=0.05 * seed))
-    corpus, rows = Corpus.whole(data), first_order_prior(cells, learn)
-    phi = np.random.default_rng(seed).dirichlet(np.full(4, 0.1), data.n_sessions)
-    guess, bounds = guess_from(data, phi, np.ones(4)), []
-    for _ in range(25):
-        state = step(corpus, rows, guess)
-        guess, rows = state.guess, state.rows
-        bounds.append(state.bound)
+    bounds = plain_ascent(data, first_order_prior(cells, learn), seed, strategies=4, steps=25)
     # The local step does not maximise this bound exactly. The search refuses the slight dips that follow.
     assert np.diff(bounds).min() > -1e-3 * (bounds[-1] - bounds[0])
     assert bounds[-1] > bounds[0] + 300
@@ -240,13 +245,7 @@ def test_plain_steps_raise_the_bound_with_no_guard(seed, plant, learn):
 @pytest.mark.parametrize("seed", range(3))
 def test_with_one_session_a_user_no_plain_step_lowers_the_bound_at_all(seed, learn):
     cells, data = tabulate(varied(3, 300, seed, mean_sessions=1)[1], Weighing(80))
-    corpus, rows = Corpus.whole(data), first_order_prior(cells, learn)
-    phi = np.random.default_rng(seed).dirichlet(np.full(3, 0.1), data.n_sessions)
-    guess, bounds = guess_from(data, phi, np.ones(3)), []
-    for _ in range(40):
-        state = step(corpus, rows, guess)
-        guess, rows = state.guess, state.rows
-        bounds.append(state.bound)
+    bounds = plain_ascent(data, first_order_prior(cells, learn), seed, strategies=3, steps=40)
     assert np.diff(bounds).min() > -10 * FAINT  # Dropping faint responsibilities can cost this little.
     assert bounds[-1] > bounds[0] + 50
 

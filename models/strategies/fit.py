@@ -65,8 +65,8 @@ def fit_strategies(
 
 def _stepless(reading: Reading) -> StrategyModel:
     model = StrategyModel.uniform(reading.sample.actions)
-    mix = Counts.of_actions(reading.sample, reading.weighing).pooled[None] + 1e-3
-    return replace(model, taken=np.zeros(model.eta.shape, bool), mix=mix)
+    spent = Counts.of_actions(reading.sample, reading.weighing).pooled[None] + 1e-3
+    return replace(model, taken=np.zeros(model.eta.shape, bool), spent=spent)
 
 
 def _as_published(reading: Reading, settings: StrategySettings, seed: int) -> Outcome:

@@ -37,6 +37,8 @@ class StrategyModel:
     variation: Floats | None = None
     mix: Floats | None = None  # [K, S]: the Dirichlet from which a session's mix of actions is drawn.
     mix_weight: float = 0.0  # How much the mix counts in assigning a session, beside the steps.
+    # [K, S]: the sessions' worth of time on each action, as counted. A mix's mean is flatter than that.
+    spent: Floats | None = None
     # Where families were fitted first: a chain and a mix for each, which alone decide a session's family.
     family_chains: "StrategyModel | None" = None
 
@@ -106,7 +108,9 @@ class StrategyModel:
     @cached_property
     def action_shares(self) -> Floats:
         """[K, S]: the fraction of each strategy's actions that each is."""
-        weights = self.flows.sum(axis=1) + self.flows.sum(axis=2) if self.mix is None else self.mix
+        weights = self.mix if self.spent is None else self.spent
+        if weights is None:
+            weights = self.flows.sum(axis=1) + self.flows.sum(axis=2)
         return weights / weights.sum(axis=1, keepdims=True)
 
     @cached_property
@@ -132,6 +136,7 @@ class StrategyModel:
             total(self.row_counts),
             None if self.taken is None else total(self.taken) > 0,
             variation=self.variation,
+            spent=None if self.spent is None else total(self.spent),
             mix=None
             if self.mix is None
             else total(self.mix * (self.shares + 1e-9)[:, None]) / (total(self.shares) + 1e-9)[:, None],
@@ -166,6 +171,7 @@ class StrategyModel:
         }
         arrays = {"eta": self.eta, "prior": self.prior, "shares": self.shares}
         optional = {"visits": self.visits, "taken": self.taken, "variation": self.variation, "mix": self.mix}
+        optional["spent"] = self.spent
         if self.family_chains is not None:
             header[FAMILY_CHAINS], own = self.family_chains.to_arrays()
             arrays |= {f"{FAMILY_CHAINS}.{name}": array for name, array in own.items()}
@@ -196,6 +202,7 @@ class StrategyModel:
             families=Families.from_header(header["families"]) if header.get("families") else None,
             variation=arrays.get("variation"),
             mix=arrays.get("mix"),
+            spent=arrays.get("spent"),
             mix_weight=header.get("mix_weight", 0.0),
             family_chains=family_chains,
         )

@@ -43,6 +43,7 @@ def strategy_model(found: Found, settings: StrategySettings) -> tuple[StrategyMo
         variation=_variation(sample.table, state.firmness),
         mix=mix,
         mix_weight=STRATEGY_MIX_WEIGHT,
+        spent=_spent(found, kept, mix),
     )
     decay = settings.decay or learn_decay(sample, session_scores(model, found.sessions), model.prior)
     return replace(model, decay=decay), state.chains.homes[kept]
@@ -80,3 +81,11 @@ def _mix(found: Found, kept: Offsets, steps: Floats) -> Floats:
     return replace(
         mix, counts=mix.counts + FROM_STEPS * arrivals / (arrivals.sum(axis=0) + FROM_STEPS)
     ).masses.T
+
+
+def _spent(found: Found, kept: Offsets, mix: Floats) -> Floats:
+    """Each session counts once, however long. The mix stands in for a strategy that the sample lacks."""
+    weights = found.state.phi[:, kept] / np.maximum(found.sessions.lengths, 1)[:, None]
+    counted = (Counts.of_actions(found.sessions).matrix.T @ weights).T
+    shares = counted + 0.01 * mix / mix.sum(axis=1, keepdims=True)
+    return shares * (found.state.summary.sessions[kept] / shares.sum(axis=1) + 1e-9)[:, None]

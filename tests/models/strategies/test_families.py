@@ -176,6 +176,15 @@ def test_default_names_differ_by_more_than_the_order_of_their_words():
     assert len({tuple(sorted(name.split()[1:])) for name in names}) == len(names)
 
 
+def test_shares_of_actions_are_those_counted_however_much_sessions_vary():
+    rng = np.random.default_rng(0)
+    played = [rng.choice(ACTIONS, 60, p=rng.dirichlet([1.5, *[0.1] * 10])).tolist() for _ in range(300)]
+    model = fit(Sessions.from_users([[session] for session in played]), max_strategies=1).model
+    counted = [np.mean([session.count(action) / 60 for session in played]) for action in model.actions]
+    for each in model, model.by_family, type(model).from_arrays(*model.to_arrays()):
+        assert each.action_shares[0] == pytest.approx(counted, abs=1e-3)
+
+
 def test_too_many_families_for_the_data_are_refused():
     with pytest.raises(ValueError, match="too much alike, to make 3 families"):
         fit(Sessions.from_users([[["dig", "sell"] * 5]] * 30), families=3)

@@ -84,7 +84,7 @@ def test_the_limit_on_strategies_holds():
 def test_a_degenerate_mixture_has_one_strategy():
     sessions = Sessions.from_users([[["view", "feed"]]] * 50 + [[["view"]]])
     model = fit(sessions).model
-    assert (model.ids, model.names) == (("s1",), ("Mostly feed and view",))
+    assert (model.ids, model.names) == (("s1",), ("Mostly view and feed",))
     assert np.isfinite(np.log(model.transitions)).all()
     assert infer(model, sessions).phi.tolist() == [[1.0]] * 51
 
